@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from drg.data import Sample
-from drg.features import FeatureCache
 from drg.metrics import LOWER_IS_BETTER, References, ScoreSettings, corpus_scores, tokenize
 from drg.metrics.cider import Cider
 from drg.metrics.registry import COLUMNS, METRICS
+from drg.models.features import FeatureCache
 
 # Raise it when the same data would give other baselines.
 BASELINES_VERSION = 1

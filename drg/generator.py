@@ -11,17 +11,17 @@ from typing import Any
 
 import torch
 
+from drg.data.images import inspect_all
 from drg.data.samples import Sample
 from drg.decoding.engine import decode_all, strategy_of
 from drg.decoding.ensemble import EnsembleRunner
 from drg.decoding.session import Runner
 from drg.errors import InputError
-from drg.features import FeatureCache
 from drg.hardware import default_device, dtype_of, precision_of
-from drg.imaging import inspect_all
 from drg.models import checkpoint
 from drg.models.base import ReportModel
 from drg.models.checkpoint import export as export
+from drg.models.features import FeatureCache
 from drg.settings import DecodeSettings
 
 

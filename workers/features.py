@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from drg.data.samples import Sample
-from drg.features import FeatureCache
+from drg.models.features import FeatureCache
 from workers.specs import Backbone
 from workers.storage import Location
 

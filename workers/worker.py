@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from drg.baselines import nearest_reports
 from drg.data.samples import Sample
 from drg.errors import DrgError
-from drg.features import FeatureCache
+from drg.models.features import FeatureCache
 from drg.training.records import Progress
 from workers import checkpoints, probe
 from workers.features import open_features

@@ -10,8 +10,8 @@ from torch import Tensor
 from transformers import AutoModel
 
 from drg.data import Sample
+from drg.data.images import pixels
 from drg.decoding.engine import penalise_trigrams
-from drg.imaging import pixels
 from drg.models.image.model import ImageModel
 from drg.models.kernels import without_gradients
 from drg.models.pretrained import load_pretrained

@@ -14,9 +14,9 @@ from benchmarks.baselines.plain_scst import PlainScst
 from benchmarks.bench import Bench
 from benchmarks.measure import Row, side_by_side
 from drg.data import Sample
-from drg.features import FeatureCache
+from drg.data.images import inspect_all
 from drg.hardware import dtype_of
-from drg.imaging import inspect_all
+from drg.models.features import FeatureCache
 from drg.models.image.xlinear import XLinear
 from drg.settings import Recipe
 from drg.training.scst import DRAWS, Scst, scst_stage

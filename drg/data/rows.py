@@ -53,7 +53,7 @@ def to_samples(rows: Sequence[Row]) -> tuple[Sample, ...]:
     paths = [path for row in rows for path in row.images]
     images = {}
     if paths:
-        from drg.imaging import inspect_all
+        from drg.data.images import inspect_all
 
         images = dict(zip(paths, inspect_all(paths), strict=True))
     return tuple(

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from drg.data.samples import Sample
 from drg.decoding.search import Rules
 from drg.decoding.session import Prompt, Runner
-from drg.features import FeatureCache
 from drg.metrics.cider import UNWEIGHTED, Cider
+from drg.models.features import FeatureCache
 from drg.models.vocabulary import Vocabulary
 from drg.settings import FAMILIES, DecodeSettings, ModelSettings, TrainSettings
 from drg.training.stage import Stage

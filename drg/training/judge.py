@@ -6,9 +6,9 @@ import torch
 
 from drg.data.samples import Sample
 from drg.decoding.engine import decode_all
-from drg.features import FeatureCache
 from drg.metrics.cider import Cider
 from drg.models.base import ReportModel
+from drg.models.features import FeatureCache
 from drg.settings import DecodeSettings
 
 

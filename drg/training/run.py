@@ -8,11 +8,11 @@ import torch
 
 from drg.data.samples import Sample
 from drg.errors import InputError
-from drg.features import FeatureCache
 from drg.hardware import default_device, device_name, dtype_of, precision_of
 from drg.metrics.cider import Cider
 from drg.models import checkpoint
 from drg.models.base import family_of
+from drg.models.features import FeatureCache
 from drg.settings import Recipe
 from drg.training.denoising import denoising_first
 from drg.training.judge import greedy_cider

@@ -10,9 +10,9 @@ from typing import Any
 
 from PIL import Image as Pillow
 
+from drg.data.images import pixels
 from drg.data.samples import Image
 from drg.errors import InputError
-from drg.imaging import pixels
 from drg.metrics import PRESETS, max_trr
 from orchestrator.report import choosing
 from orchestrator.results.leaderboard import Ranking

@@ -5,10 +5,10 @@ import torch
 from PIL import Image
 from transformers import ResNetConfig, ResNetModel
 
+from drg.data.images import inspect_all
 from drg.data.samples import Sample
-from drg.features import FeatureCache
 from drg.hub import folder_digest
-from drg.imaging import inspect_all
+from drg.models.features import FeatureCache
 
 REPORTS = {
     "left": "Left lower opacity.",

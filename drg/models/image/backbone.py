@@ -13,11 +13,11 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoModel
 
+from drg.data.images import pixels
 from drg.data.samples import Image
 from drg.errors import InputError
 from drg.hardware import default_device
 from drg.hub import folder_digest
-from drg.imaging import pixels
 from drg.models.pretrained import load_pretrained
 
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's

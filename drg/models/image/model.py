@@ -14,8 +14,8 @@ from drg.decoding.ancestral import draw
 from drg.decoding.search import Rules
 from drg.decoding.session import Prompt
 from drg.errors import InputError
-from drg.features import FeatureCache
 from drg.models.base import ReportModel
+from drg.models.features import FeatureCache
 from drg.models.image.network import Network
 from drg.models.image.session import ImageRunner
 from drg.models.surgery import freeze, twin

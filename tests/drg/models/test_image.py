@@ -8,7 +8,7 @@ import drg
 from drg.decoding.ancestral import draw
 from drg.decoding.engine import decode_all
 from drg.decoding.search import Rules
-from drg.features import FeatureCache
+from drg.models.features import FeatureCache
 from drg.models.image.session import ImageRunner
 from drg.models.image.topdown import TopDownNetwork
 from drg.models.image.xlinear import Block, XLinearNetwork

@@ -12,8 +12,8 @@ import pytest
 
 import drg
 from drg.data import Image, Sample
-from drg.features import FeatureCache
 from drg.models.checkpoint import FORMAT
+from drg.models.features import FeatureCache
 from drg.settings import FAMILIES, DecodeSettings, Recipe
 from drg.training.run import train
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from drg.imaging import inspect_all
+from drg.data.images import inspect_all
 from tests.orchestrator.report.stores import CHOSEN, DROPPED, KEPT, SECRET
 from tests.orchestrator.store.filling import drgctl, fill, model, rows, samples, trial
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import drg
-from drg.features import FeatureCache
+from drg.models.features import FeatureCache
 from drg.settings import DecodeSettings, Recipe
 from drg.training.run import train
 from orchestrator.output import STYLES

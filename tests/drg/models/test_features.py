@@ -3,10 +3,10 @@ import pytest
 import torch
 from transformers import AutoModel
 
+from drg.data.images import pixels
 from drg.errors import InputError
-from drg.features import FeatureCache
 from drg.hub import folder_digest
-from drg.imaging import pixels
+from drg.models.features import FeatureCache
 from tests.drg import pictures, tiny
 
 

@@ -5,14 +5,14 @@ from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian
 
-from drg import imaging
+from drg.data import images
 from drg.errors import InputError
 
 RAMP = np.tile(np.linspace(0, 255, 224).round().astype("u1"), (224, 1))
 
 
 def grey(path):
-    return imaging.pixels(imaging.inspect_all([path])[0])[..., 0].astype(int)
+    return images.pixels(images.inspect_all([path])[0])[..., 0].astype(int)
 
 
 def save_dicom(path, values, photometric="MONOCHROME2", **tags):
@@ -53,16 +53,16 @@ def test_bad_files_are_all_named(tmp_path, monkeypatch):
     WRITERS["grey.png"](tmp_path / "cut.png")
     (tmp_path / "cut.png").write_bytes((tmp_path / "cut.png").read_bytes()[:200])
     (tmp_path / "text.png").write_text("not found")
-    monkeypatch.setattr(imaging, "MAX_PIXELS", 10**6)
+    monkeypatch.setattr(images, "MAX_PIXELS", 10**6)
     with pytest.raises(InputError) as caught:
-        imaging.inspect_all(tmp_path / n for n in ("gone.png", "cut.png", "text.png", "large.jpg"))
+        images.inspect_all(tmp_path / n for n in ("gone.png", "cut.png", "text.png", "large.jpg"))
     for fault in ("gone.png: No such", "cut.png cannot be", "text.png is not", "5,017,600 pixels"):
         assert fault in str(caught.value)
 
 
 def test_a_file_that_changed_is_not_passed_off_as_the_old_one(tmp_path):
     WRITERS["grey.png"](tmp_path / "a.png")
-    (image,) = imaging.inspect_all([tmp_path / "a.png"])
+    (image,) = images.inspect_all([tmp_path / "a.png"])
     WRITERS["rgba.png"](tmp_path / "a.png")
     with pytest.raises(InputError, match="changed"):
-        imaging.pixels(image)
+        images.pixels(image)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from drg.graphs import static
 from drg.hardware import has_bfloat16
 
 # Beyond this many queries, the CPU's flash kernel wins by never holding the score matrix.
@@ -36,7 +37,7 @@ def without_gradients() -> Iterator[None]:
 def dropout(x: Tensor, p: float) -> Tensor:
     if p == 0:
         return x
-    if x.device.type != "cpu":
+    if static(x.device):
         return functional.dropout(x, p)
     # torch draws a double for each element on the CPU; 16 bits from SFC64 are ten times cheaper.
     source = np.random.SFC64(int(torch.randint(2**62, ())))
@@ -56,7 +57,7 @@ def attend(
 ) -> Tensor:
     """Attention over [rows, heads, tokens, head width], causal unless a bias is given."""
     queries = query.size(2)
-    if query.device.type != "cpu" or (queries > _LONG and p == 0):
+    if static(query.device) or (queries > _LONG and p == 0):
         with sdpa_kernel(ATTENTION_KERNELS):
             return functional.scaled_dot_product_attention(
                 query, key, value, bias, dropout_p=p, is_causal=bias is None, scale=scale
@@ -125,7 +126,7 @@ def frozen_linear(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> nn
 
 def _can_pack(weight: Tensor) -> bool:
     return (
-        weight.device.type == "cpu"
+        not static(weight.device)
         and torch.backends.mkldnn.is_available()
         and torch.backends.cpu.get_cpu_capability().startswith("AVX")
         and (

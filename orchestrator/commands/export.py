@@ -11,8 +11,9 @@ from orchestrator.output import note
 @click.command()
 @click.argument("trial")
 @click.argument("folder", type=click.Path(path_type=Path))
+@options.sweep_option
 @options.db_option
-def command(trial: str, folder: Path, db: str | None) -> None:
+def command(trial: str, folder: Path, sweep: str | None, db: str | None) -> None:
     """Copy a trial's model and decoder settings into a folder.
 
     FOLDER must be new or empty. In Python, drg.load(FOLDER).generate(inputs) then decodes as the
@@ -22,7 +23,7 @@ def command(trial: str, folder: Path, db: str | None) -> None:
     from orchestrator.store import open_store
 
     with open_store(db) as store:
-        trained = find_trained(store, trial)
+        trained = find_trained(store, trial, sweep)
     with trained.folder() as checkpoint:
         from drg.generator import export
 

@@ -21,6 +21,7 @@ SHOWN = 10
     show_default=True,
     help="What comes first.",
 )
+@options.sweep_option
 @options.metric_option
 @click.option(
     "--limit",
@@ -40,14 +41,15 @@ def command(trial: str, sort: str, style: str, db: str | None, **given: Any) -> 
     texts unmarked, with every score.
     """
     from drg.metrics import LOWER_IS_BETTER
-    from orchestrator.results.best import trial_prefix
+    from orchestrator.results.naming import find_trial
     from orchestrator.results.samples import sample_rows
     from orchestrator.results.signatures import find_entry
     from orchestrator.store import open_store
     from orchestrator.store.entries import load_measures
 
     with open_store(db) as store:
-        entry = find_entry(store, trial_prefix(store, trial), given["split"], given["signature"])
+        trial_id = find_trial(store, trial, given["sweep"]).id
+        entry = find_entry(store, trial_id, given["split"], given["signature"])
         load_measures(store, [entry])
         rows = sample_rows(store, entry)
     known = [name for name in rows[0] if entry.measure(name).value is not None]

@@ -9,11 +9,10 @@ import numpy as np
 from drg.errors import InputError
 from drg.metrics import COLUMNS
 from orchestrator.results import signatures
-from orchestrator.results.best import BEST, best_system
 from orchestrator.results.leaderboard import Query
+from orchestrator.results.naming import find_system
 from orchestrator.results.samples import scores_by_sample
-from orchestrator.results.settings import SEEDS, Filter, settings_of, varying
-from orchestrator.results.systems import group, paired_test, read_draws
+from orchestrator.results.systems import paired_test, read_draws
 from orchestrator.store import Store, queries
 from orchestrator.store.entries import Entry, sweep_entries
 
@@ -48,27 +47,9 @@ def find_sides(store: Store, a: str, b: str, query: Query) -> tuple[Side, Side]:
 
 
 def _find_side(store: Store, given: str, entries: list[Entry], query: Query) -> Side:
-    if given == BEST:
-        return best_system(store, query).entries
-    named = [e for e in entries if not e.model_id and e.decode_settings["decoder"] == given]
-    if len(named) == 1:
-        return named
-    if "=" not in given:
-        trial_id = queries.find_trial(store, given).id
-        in_sweep = [entry for entry in entries if entry.trial_id == trial_id]
-        return in_sweep or [signatures.find_entry(store, given, query.split, query.signature)]
-    wanted = Filter({**query.where.wanted, **Filter.parse([given]).wanted})
-    found = [entry for entry in entries if wanted.matches(entry)]
-    if not found:
-        raise wanted.unmatched(entries)
-    signatures.only_one(found)
-    if len(group(found)) > 1:
-        names = [name for name in varying(list(map(settings_of, found))) if name not in SEEDS]
-        raise InputError(
-            f"the trials with {given} differ in more than their seeds; "
-            f"also give {', '.join(names) or 'a trial id'}, there or with --where"
-        )
-    return found
+    ids = find_system(store, given, query)
+    in_sweep = [entry for entry in entries if entry.trial_id in ids]
+    return in_sweep or [signatures.find_entry(store, ids[0], query.split, query.signature)]
 
 
 def differences(store: Store, a: Side, b: Side) -> list[dict[str, Any]]:

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from drg.errors import InputError
 from drg.settings import DecodeSettings, ModelSettings
-from orchestrator.results.best import trial_prefix
+from orchestrator.results.naming import find_trial
 from orchestrator.store import Store, queries
 from workers import checkpoints
 from workers.storage import Location
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrialModel:
+    trial_id: str
     model: ModelSettings
     decode: DecodeSettings
     checkpoint: Location
@@ -26,8 +27,8 @@ class Trained:
         return checkpoints.fetch(self.checkpoint, self.weights)
 
 
-def find_trained(store: Store, prefix: str) -> Trained:
-    trial = queries.find_trial(store, trial_prefix(store, prefix))
+def find_trained(store: Store, name: str, sweep: str | None = None) -> TrialModel:
+    trial = find_trial(store, name, sweep)
     if trial.model_id is None:
         raise InputError(f"trial {trial.id} has no model; name a trial that was trained here")
     model = queries.all_models(store)[trial.model_id]
@@ -38,7 +39,8 @@ def find_trained(store: Store, prefix: str) -> Trained:
             f"the model of trial {trial.id} was rebuilt with other weights since the trial was "
             "scored; run the trial's sweep again, so that its scores describe these weights"
         )
-    return Trained(
+    return TrialModel(
+        trial.id,
         ModelSettings.build(model.settings["model"]),
         DecodeSettings.build(trial.settings),
         Location(model.checkpoint),

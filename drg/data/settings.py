@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 from drg.errors import suggest
-from drg.settings.section import Section, setting
+from drg.registry import Settings, setting
 
 SPLITS = ("train", "val", "test")
 
@@ -37,8 +37,8 @@ FORMATS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataSettings(Section):
-    name: ClassVar[str] = "data"
+class DataSettings(Settings):
+    section: ClassVar[str] = "data"
 
     format: str = setting("table", choices=FORMATS)
     path: str | None = setting(None)

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from drg.metrics.registry import COLUMNS, METRICS
 from drg.metrics.tokens import tokenize, tokenize_r2gen
-from drg.settings.section import Section, setting
+from drg.registry import Settings, setting
 
 # Raise it when the same texts and settings would get other scores.
 SCORING_VERSION = 1
@@ -28,8 +28,8 @@ PRESETS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreSettings(Section):
-    name: ClassVar[str] = "score"
+class ScoreSettings(Settings):
+    section: ClassVar[str] = "score"
 
     preset: str = setting("default", choices=PRESETS)
     metric: str = setting("cider", choices=COLUMNS)

@@ -1,8 +1,8 @@
 """Every setting of a model, its training and its decoding. Importing this does not load torch."""
 
+from drg.registry import Value
 from drg.settings.decode import DECODERS, DecodeSettings
 from drg.settings.recipe import FAMILIES, ModelSettings, Recipe, TrainSettings
-from drg.settings.section import Section, Value
 
 __all__ = [
     "DECODERS",
@@ -10,7 +10,6 @@ __all__ = [
     "DecodeSettings",
     "ModelSettings",
     "Recipe",
-    "Section",
     "TrainSettings",
     "Value",
 ]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from drg.settings.section import PRECISIONS, Section, Value, setting
+from drg.registry import PRECISIONS, Settings, Value, setting
 
 # Raise it when the same settings and weights would give other outputs.
 DECODING_VERSION = 1
@@ -28,8 +28,8 @@ DECODERS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class DecodeSettings(Section):
-    name: ClassVar[str] = "decode"
+class DecodeSettings(Settings):
+    section: ClassVar[str] = "decode"
 
     decoder: str = setting("gs", choices=DECODERS)
     k: int = setting(5, at_least=1, at_most=1000)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
 from drg.hub import revision_of
-from drg.settings.section import PRECISIONS, Section, Value, setting
+from drg.registry import PRECISIONS, Settings, Value, setting
 
 # Raise it when the same settings and data would give other weights.
 TRAINING_VERSION = 1
@@ -35,8 +35,8 @@ FAMILIES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelSettings(Section):
-    name: ClassVar[str] = "model"
+class ModelSettings(Settings):
+    section: ClassVar[str] = "model"
 
     family: str = setting("gpt2", choices=FAMILIES)
     pretrained: str | None = setting(None, off=True)
@@ -86,8 +86,8 @@ class ModelSettings(Section):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings(Section):
-    name: ClassVar[str] = "train"
+class TrainSettings(Settings):
+    section: ClassVar[str] = "train"
 
     beta: float = setting(0.0, at_least=0, at_most=1)
     epochs: int = setting(10, at_least=1, at_most=100_000)

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from drg.errors import suggest
-from drg.settings import Section
+from drg.registry import Settings
 from orchestrator.grid.document import Document, Key
 
-Settings: TypeAlias = Mapping[str, Mapping[str, Any]]  # by section, then by name
+Values: TypeAlias = Mapping[str, Mapping[str, Any]]  # by section, then by name
 Rule: TypeAlias = dict[tuple[str, str], list[Any]]  # a section and a name, to the values dropped
 
 
 class Exclusions:
-    def __init__(self, document: Document, sections: Mapping[str, type[Section]]) -> None:
+    def __init__(self, document: Document, sections: Mapping[str, type[Settings]]) -> None:
         self._document = document
         self._names = {name: section.keys() for name, section in sections.items()}
         self._rules = [
@@ -21,7 +21,7 @@ class Exclusions:
         ]
         self._idle = set(range(len(self._rules)))
 
-    def matching(self, settings: Settings) -> set[int]:
+    def matching(self, settings: Values) -> set[int]:
         """The rules whose conditions on these sections all hold."""
         return {
             index
@@ -38,9 +38,9 @@ class Exclusions:
         self._idle -= rules
         return bool(rules)
 
-    def drops_all(self, settings: Settings) -> bool:
+    def drops_all(self, settings: Values) -> bool:
         """Whether every cell with these sections is dropped, whatever its other sections."""
-        others: Settings = {name: {} for name in self._names}
+        others: Values = {name: {} for name in self._names}
         return self.drops(self.matching({**others, **settings}))
 
     def refuse_idle(self) -> None:

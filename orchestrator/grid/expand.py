@@ -7,14 +7,15 @@ from itertools import product
 from typing import Any
 
 from drg.errors import InputError, SettingError, suggest
-from drg.settings import DecodeSettings, ModelSettings, Recipe, Section, TrainSettings
+from drg.registry import Settings
+from drg.settings import DecodeSettings, ModelSettings, Recipe, TrainSettings
 from orchestrator.grid.document import Document, Key, dotted
 from orchestrator.grid.exclude import Exclusions
 
 MAX_CELLS = 50_000
 
-SECTIONS: dict[str, type[Section]] = {
-    section.name: section for section in (ModelSettings, TrainSettings, DecodeSettings)
+SECTIONS: dict[str, type[Settings]] = {
+    section.section: section for section in (ModelSettings, TrainSettings, DecodeSettings)
 }
 
 
@@ -40,7 +41,7 @@ class _Block:
         for values in product(*self.axes.values()):
             yield dict(zip(self.axes, values, strict=True))
 
-    def note_use(self, settings: Section) -> None:
+    def note_use(self, settings: Settings) -> None:
         if self.unused:
             self.unused = {k: why for k, why in settings.unused().items() if k in self.unused}
 
@@ -82,7 +83,7 @@ def expand(document: Document) -> tuple[list[Cell], dict[Recipe, Key]]:
     by_decoder = [exclusions.matching({"decode": in_effect(decoder)}) for decoder in decoders]
     cells = []
     for recipe in recipes:
-        rules = exclusions.matching({s.name: in_effect(s) for s in (recipe.model, recipe.train)})
+        rules = exclusions.matching({s.section: in_effect(s) for s in (recipe.model, recipe.train)})
         for decoder, others in zip(decoders, by_decoder, strict=True):
             if not exclusions.drops(rules & others):
                 cells.append(Cell(recipe, decoder))
@@ -140,7 +141,7 @@ def _decoders(blocks: list[_Block]) -> list[DecodeSettings]:
     return list(found.values())
 
 
-def in_effect(settings: Section) -> dict[str, Any]:
+def in_effect(settings: Settings) -> dict[str, Any]:
     """Unlike `resolved`, this keeps the settings that are switched off."""
     unused = settings.unused()
     return {name: value for name, value in vars(settings).items() if name not in unused}

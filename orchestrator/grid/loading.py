@@ -12,7 +12,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from drg.data import DataSettings
 from drg.errors import InputError, SettingError, suggest
 from drg.metrics import ScoreSettings
-from drg.settings import Recipe, Section
+from drg.registry import Settings
+from drg.settings import Recipe
 from orchestrator.grid.document import Document, Key, read_document
 from orchestrator.grid.expand import SECTIONS, Cell, expand
 
@@ -102,8 +103,8 @@ def _layout_error(document: Document, kind: str, key: Key) -> InputError:
         return document.error((), f"has no {name} section; add one, such as {{format: synthetic}}")
     if kind != "extra_forbidden":
         return document.error(key, f"{name} {_Layout.model_fields[name].description}")
-    sections: list[type[Section]] = [DataSettings, *SECTIONS.values(), ScoreSettings]
-    homes = [section.name for section in sections if name in set(section.keys())]
+    sections: list[type[Settings]] = [DataSettings, *SECTIONS.values(), ScoreSettings]
+    homes = [section.section for section in sections if name in set(section.keys())]
     remedy = f"indent it under {' or '.join(homes)}" if homes else ""
     return document.error(
         key, f"{name} is not a section; {remedy or suggest(name, _Layout.model_fields)}"

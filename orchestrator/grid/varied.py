@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from drg.settings import DecodeSettings, Section, TrainSettings, Value
+from drg.registry import Settings
+from drg.settings import DecodeSettings, TrainSettings, Value
 from orchestrator.grid.expand import in_effect
 
 # A decoder's seed and precision must not hide the training's.
@@ -12,18 +13,18 @@ _SHARED = set(TrainSettings.keys()) & set(DecodeSettings.keys())
 _RENAMED = {("decode", name): f"decode_{name}" for name in _SHARED}
 
 
-def differences(items: Mapping[str, Sequence[Section]]) -> dict[str, dict[str, Value]]:
+def differences(items: Mapping[str, Sequence[Settings]]) -> dict[str, dict[str, Value]]:
     """Of each item's settings, those that have another value in some other item."""
     values = defaultdict(set)
     for section in set(chain.from_iterable(items.values())):
         for name, value in in_effect(section).items():
-            values[section.name, name].add(value)
+            values[section.section, name].add(value)
     return {
         key: {
-            _RENAMED.get((section.name, name), name): value
+            _RENAMED.get((section.section, name), name): value
             for section in sections
             for name, value in in_effect(section).items()
-            if len(values[section.name, name]) > 1 and name != "revision" and value is not None
+            if len(values[section.section, name]) > 1 and name != "revision" and value is not None
         }
         for key, sections in items.items()
     }

@@ -22,7 +22,7 @@ def _short_names() -> dict[str, str]:
     for section in _SECTIONS:
         for key in section.keys():  # noqa: SIM118
             taken = key in names.values()
-            names[f"{section.name}.{key}"] = f"{section.name}_{key}" if taken else key
+            names[f"{section.section}.{key}"] = f"{section.section}_{key}" if taken else key
     return names
 
 
@@ -30,7 +30,7 @@ _SHORT = _short_names()
 NAMES = list(_SHORT.values())
 # Settings that are stored only when they are on.
 _OFF = {
-    _SHORT[f"{section.name}.{spec.name}"]: spec.default
+    _SHORT[f"{section.section}.{spec.name}"]: spec.default
     for section in _SECTIONS
     for spec in fields(section)
     if spec.metadata["off"]

@@ -35,10 +35,10 @@ def setting(default: T, *, choices: Collection[str] = (), off: bool = False, **b
 
 
 @dataclass(frozen=True, kw_only=True)
-class Section:
-    """One section of a grid. Errors name a setting as `section.key`."""
+class Settings:
+    """Keys of one section of a grid. Errors name a setting as `section.key`."""
 
-    name: ClassVar[str]
+    section: ClassVar[str]
 
     def __post_init__(self) -> None:
         for spec in fields(self):
@@ -59,7 +59,7 @@ class Section:
 
     @classmethod
     def error(cls, key: str, problem: str) -> SettingError:
-        return SettingError(f"{cls.name}.{key}", problem)
+        return SettingError(f"{cls.section}.{key}", problem)
 
     def unused(self) -> dict[str, str]:
         """The settings that have no effect given the others, each with the reason."""

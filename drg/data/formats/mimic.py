@@ -1,32 +1,14 @@
 """MIMIC-CXR's reports, with the split and the images of MIMIC-CXR-JPG. A sample is a study."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
-from difflib import get_close_matches
-from functools import cache
 from pathlib import Path
 
 from drg.data.files import read_text
 from drg.data.formats import Request, Row, frontal_first, joined
+from drg.data.formats.mimic_sections import SECTIONS, sections
 from drg.errors import InputError
 
-SECTIONS = (
-    "findings",
-    "impression",
-    "indication",
-    "history",
-    "comparison",
-    "technique",
-    "examination",
-)
-_ALIASES = {
-    **{name: name for name in SECTIONS},
-    "conclusion": "impression",
-    "findings and impression": "impression",
-    "chest, two views": "findings",
-}
-_HEADER = re.compile(r"^ ([A-Z][A-Z ()/,-]*):(?=\s)", re.MULTILINE)
 _SPLITS = {"train": "train", "validate": "val", "test": "test"}
 
 
@@ -51,20 +33,6 @@ def read(request: Request) -> Iterator[Row]:
         ]
         pair = joined(texts, source), joined(texts, target)
         yield Row(f"study {study}", study, *pair, patient, frontal_first(views), _SPLITS[split])
-
-
-def sections(report: str) -> dict[str, str]:
-    """Each known section's last non-empty text, unwrapped."""
-    _, *parts = _HEADER.split(report)
-    pairs = zip(map(_section, parts[::2]), (" ".join(t.split()) for t in parts[1::2]), strict=True)
-    return {name: text for name, text in pairs if name and text}
-
-
-@cache
-def _section(header: str) -> str | None:
-    # The reports were typed, and so were their headers: IMPRESSON, FINDNGS.
-    nearest = get_close_matches(header.strip().lower(), _ALIASES, n=1, cutoff=0.85)
-    return _ALIASES[nearest[0]] if nearest else None
 
 
 def _columns(request: Request, kind: str, *names: str) -> list[tuple[str, ...]]:

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from drg.data import Sample, files
-from drg.data.formats import mimic, openi
+from drg.data.formats import openi
 from drg.errors import InputError
 from tests.drg.data.files import by_id, loaded, write_csv
 
@@ -205,20 +205,6 @@ def test_mimic(tmp_path):
     assert text.val == (Sample("50000001", findings, "No acute process.", "10000001"),)
     (study,) = loaded(tmp_path, format="mimic", path=".", images=".").test
     assert (study.source, study.target, views(study)) == ("", findings, ["PA2.jpg", "LATERAL2.jpg"])
-
-
-@pytest.mark.parametrize(
-    ("report", "sections"),
-    [
-        (" CHEST, TWO VIEWS:  a\n CONCLUSION: b", {"findings": "a", "impression": "b"}),
-        (" FINDNGS: a\n IMPRESSON: b\n NOTIFICATION: c", {"findings": "a", "impression": "b"}),
-        (" IMPRESSION: a\n IMPRESSION: b\n IMPRESSION: \n", {"impression": "b"}),
-        (" FINDINGS AND IMPRESSION: a at 10:30", {"impression": "a at 10:30"}),
-        (" No headers.", {}),
-    ],
-)
-def test_mimic_sections(report, sections):
-    assert mimic.sections(report) == sections
 
 
 def test_real_data_sets(real_data):

@@ -29,3 +29,8 @@ def suggest(name: object, valid: Iterable[str]) -> str:
     choices = list(valid)
     nearest = get_close_matches(str(name).lower(), choices, n=1)
     return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(choices)}"
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message in short. Some start with a blank line, and some have no text."""
+    return str(error).strip().partition("\n")[0].strip() or type(error).__name__

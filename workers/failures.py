@@ -5,7 +5,7 @@ import os
 import traceback
 from pathlib import Path
 
-from drg.errors import DrgError
+from drg.errors import DrgError, first_line
 
 # These describe files, memory and tensors. Others, such as KeyError, often quote their input.
 _QUOTABLE = (OSError, ImportError, RuntimeError)
@@ -24,8 +24,8 @@ def describe(error: BaseException) -> str:
         return "the disk is full; free some space under --storage, and run the sweep again"
     frames = traceback.extract_tb(error.__traceback__)[-3:]
     places = " < ".join(f"{Path(f.filename).name}:{f.lineno}" for f in reversed(frames))
-    first_line = str(error).partition("\n")[0] if isinstance(error, _QUOTABLE) else ""
-    return f"{type(error).__name__}{first_line and ': '}{first_line} (at {places})"
+    cause = f": {first_line(error)}" if isinstance(error, _QUOTABLE) and error.args else ""
+    return f"{type(error).__name__}{cause} (at {places})"
 
 
 def _is_allocation_failure(error: BaseException) -> bool:

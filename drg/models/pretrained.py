@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 from transformers.utils import logging
 
-from drg.errors import InputError
+from drg.errors import InputError, first_line
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def load_pretrained(
         # transformers would fill them at random. A pooler's output is never read.
         if lacking := [key for key in loading["missing_keys"] if "pooler" not in key]:
             raise ValueError(f"it lacks the weights {min(lacking)}")
-    except (OSError, ValueError, SafetensorError) as error:
-        raise InputError(f"{name} cannot be loaded: {str(error).splitlines()[0]}") from error
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        raise InputError(f"{name} cannot be loaded: {first_line(error)}") from error
     loaded: PreTrainedModel = model
     return loaded

@@ -15,7 +15,7 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from drg.errors import InputError
+from drg.errors import InputError, first_line
 from orchestrator.cluster.environment import hide_command_line
 from orchestrator.cluster.resources import Allocation, Node, shortfall
 from orchestrator.output import note
@@ -36,7 +36,7 @@ def joined_ray(address: str) -> Iterator[str | None]:
         try:
             context = ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, RuntimeError, RayError) as error:
-            reason = str(error).strip().partition("\n")[0]
+            reason = first_line(error)
             raise InputError(
                 f"cannot join the Ray cluster at {address}: {reason}\nRun the sweep on one of "
                 "its nodes, with its RAY_AUTH_MODE and RAY_AUTH_TOKEN, and the same Ray version"

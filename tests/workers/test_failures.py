@@ -29,6 +29,12 @@ def test_errors_about_tensors_and_files_keep_their_message(tmp_path):
     assert describe(DrgError("the loss is NaN")) == "the loss is NaN"
 
 
+def test_a_message_that_starts_with_a_newline_is_shown():
+    assert describe(ImportError("\nIt needs timm.\nSee below.")).startswith(
+        "ImportError: It needs timm. (at"
+    )
+
+
 @pytest.mark.parametrize("work", [lambda: torch.empty(2**58), lambda: bytearray(2**62)])
 def test_running_out_of_memory_gives_the_remedy(work):
     assert described(work).startswith("out of memory; lower train.batch_size")

@@ -29,7 +29,6 @@ from orchestrator.sweep.plan import make_plan
 from orchestrator.sweep.run import run_sweep
 from workers.checkpoints import publish
 from workers.specs import Checkpoint, Decoded, DecodeSpec, Result, Spec, Trained, TrainSpec
-from workers.storage import Location
 from workers.worker import Worker
 
 
@@ -46,7 +45,7 @@ class StandIn(Worker):
                 folder = staging / "checkpoint"
                 folder.mkdir()
                 (folder / "config.json").write_text(spec.model_id)
-                checkpoint = Checkpoint(*publish(folder, self.storage, spec.model_id))
+                checkpoint = publish(folder, self.storage, spec.model_id)
             return Trained(checkpoint, TrainingResult([], self.seconds, 0, "none", "none"), {})
         assert isinstance(spec, DecodeSpec)
         details = {"started": started, "pid": os.getpid(), "loaded": self._model != spec.checkpoint}
@@ -71,7 +70,7 @@ def measure(slots: int, models: int, decodes: int, seconds: float) -> dict[str, 
         with open_store(folder, create=True) as store:
             request = Request(gpus=0, cpus_per_trial=share, dashboard=False)
             stand_in = partial(StandIn, seconds=seconds)
-            assert not run_sweep(plan, store, request, Location(folder), stand_in)
+            assert not run_sweep(plan, store, request, None, stand_in)
             whole = time.perf_counter() - started
             stored = queries.finished_trials(store)
     runs = sorted((stored[key].details or {} for key in plan.trials), key=lambda r: r["started"])

@@ -22,7 +22,6 @@ from drg.metrics import References, ScoreSettings
 from drg.settings import DecodeSettings, Recipe
 from orchestrator.output import print_records
 from orchestrator.store import Store, open_store, queries
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import (
     NewModel,
     NewSweep,
@@ -31,6 +30,7 @@ from orchestrator.store.records import (
     SplitResult,
     TrialResult,
 )
+from orchestrator.store.sweep_writer import SweepWriter
 from orchestrator.store.writing import digest
 
 SCORING = ScoreSettings(meteor=False)
@@ -40,7 +40,7 @@ DECODES: list[Mapping[str, object]] = [
 ]
 
 
-def make_split(recorder: Recorder, n: int) -> Callable[[float], SplitResult]:
+def make_split(writer: SweepWriter, n: int) -> Callable[[float], SplitResult]:
     """Returns a maker of systems, which write a share of their outputs well and the rest badly."""
     random = np.random.default_rng(n)
     words = random.integers(1600, size=(n, 25))
@@ -51,7 +51,7 @@ def make_split(recorder: Recorder, n: int) -> Callable[[float], SplitResult]:
 
     targets, good, bad = texts(1), texts(0.7), texts(0.3)
     samples = [Sample(str(i), f"source {i}", text, f"p{i // 2}") for i, text in enumerate(targets)]
-    split_id = recorder.add_split(samples, [i % 5 == 0 for i in range(n)])
+    split_id = writer.add_split(samples, [i % 5 == 0 for i in range(n)])
     references = References(targets, SCORING)
     high, low = Scores.of(references, good), Scores.of(references, bad)
 
@@ -77,13 +77,13 @@ def build(store: Store, count: int, samples: int) -> list[float]:
         resolved = DecodeSettings.build(decode).resolved()
         trials.append(NewTrial(digest([model.id, resolved]), resolved, model.id))
     seconds = []
-    with Recorder(store) as recorder:
-        recorder.plan(NewSweep("large", "", SCORING, list(models.values()), trials))
-        makers = {"val": make_split(recorder, samples // 6), "test": make_split(recorder, samples)}
+    with SweepWriter(store) as writer:
+        writer.plan(NewSweep("large", "", SCORING, list(models.values()), trials))
+        makers = {"val": make_split(writer, samples // 6), "test": make_split(writer, samples)}
         for trial, share in zip(trials, np.linspace(0.3, 0.7, count), strict=True):
             result = TrialResult({name: make(share) for name, make in makers.items()}, "weights")
             start = time.perf_counter()
-            recorder.finish_trial(trial.id, result)
+            writer.finish_trial(trial.id, result)
             seconds.append(time.perf_counter() - start)
     return seconds
 

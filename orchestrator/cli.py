@@ -33,6 +33,20 @@ class Commands(click.Group):
         command.name = cmd_name
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Refuse an option that is given twice, of which Click would keep the last."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            own = click.Context(command, ctx, name)
+            _, _, given = command.make_parser(own).parse_args(list(rest))
+            for option in given:
+                if not option.multiple and given.count(option) > 1:
+                    problem = f"{option.opts[0]} is given more than once; keep one"
+                    raise click.UsageError(problem, own)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -1,7 +1,7 @@
 """Image features in storage. They are memory-mapped, so those on S3 are mirrored on each node."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,9 +21,9 @@ def open_features(storage: Location, backbone: Backbone, samples: Sequence[Sampl
         return cache
 
     images = sorted({image.digest for sample in samples for image in sample.images})
-    name = hashlib.sha256(" ".join([backbone.revision, *images]).encode()).hexdigest()[:16]
+    name = f"{backbone.revision[:16]}-{_digest(' '.join(images))}"
     shared /= name
-    mirrors = Path.home() / ".cache" / "drgctl" / "features"
+    mirrors = _mirrors(storage)
     cache = FeatureCache(mirrors / name, backbone.name, backbone.revision)
     Location(str(mirrors)).create()
     stored = shared.exists()
@@ -36,3 +36,20 @@ def open_features(storage: Location, backbone: Backbone, samples: Sequence[Sampl
         cache.ensure(samples)
         shared.upload(cache.folder)
     return cache
+
+
+def remove_others(storage: Location, revisions: Collection[str]) -> None:
+    """Delete the features of every backbone but these, and this node's mirrors of them."""
+    kept = tuple(revision[:16] for revision in revisions)
+    for folder in (storage / "features", Location(str(_mirrors(storage)))):
+        for name in folder.entries():
+            if not name.startswith(kept):
+                (folder / name).remove()
+
+
+def _mirrors(storage: Location) -> Path:
+    return Path.home() / ".cache" / "drgctl" / "features" / _digest(storage.uri)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

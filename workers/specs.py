@@ -8,15 +8,9 @@ from typing import Any, TypeAlias, TypeVar
 from drg.data.samples import Sample
 from drg.settings import DecodeSettings, Recipe
 from drg.training.records import TrainingResult
-from workers.storage import Location
+from workers.checkpoints import Checkpoint
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    location: Location
-    weights: str  # their hash
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Self
 from urllib.parse import urlsplit
 
-from pyarrow import fs
+from pyarrow import ArrowInvalid, fs
 
 from drg.errors import InputError
 
@@ -33,6 +33,9 @@ class Location:
                 "the storage URI must not hold credentials; "
                 "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY on every node"
             )
+        if urlsplit(given).query:
+            with suppress(OSError):  # only the options are checked here
+                cls(given)._open()
         return cls(given)
 
     def __str__(self) -> str:
@@ -47,6 +50,17 @@ class Location:
     @property
     def local(self) -> Path | None:
         return None if "://" in self.uri else Path(self.uri)
+
+    @property
+    def name(self) -> str:
+        return (self.local or PurePosixPath(urlsplit(self.uri).path)).name
+
+    @property
+    def parent(self) -> Self:
+        if self.local:
+            return type(self)(str(self.local.parent))
+        parts = urlsplit(self.uri)
+        return type(self)(parts._replace(path=parts.path.rpartition("/")[0]).geturl())
 
     def create(self) -> None:
         """Make this folder, for its owner alone. S3 needs none."""
@@ -124,7 +138,15 @@ class Location:
 
 @cache
 def _bucket(uri: str) -> fs.FileSystem:
-    return fs.FileSystem.from_uri(uri)[0]
+    try:
+        return fs.FileSystem.from_uri(uri)[0]
+    except ArrowInvalid as error:
+        # Only its complaint about a whole URI quotes that, and the URI may hold a secret.
+        cause = "it is malformed" if "://" in str(error) else str(error).rstrip(".")
+        raise InputError(
+            f"the storage URI cannot be used: {cause}. Its options are region, endpoint_override, "
+            "scheme and tls_ca_file_path; keys and roles come from AWS's variables and profiles"
+        ) from None
 
 
 def _make_private(folder: Path) -> None:

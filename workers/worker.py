@@ -14,10 +14,10 @@ from drg.errors import DrgError
 from drg.models.features import FeatureCache
 from drg.training.records import Progress
 from workers import checkpoints, probe
+from workers.checkpoints import Checkpoint
 from workers.features import open_features
 from workers.specs import (
     Backbone,
-    Checkpoint,
     Decoded,
     DecodeSpec,
     FeaturesSpec,
@@ -111,7 +111,7 @@ class Worker:
                     on_progress=on_progress,
                     on_state=lambda: saved.upload(state),
                 )
-            checkpoint = Checkpoint(*checkpoints.publish(folder, self.storage, spec.model_id))
+            checkpoint = checkpoints.publish(folder, self.storage, spec.model_id)
         return Trained(checkpoint, training, describe())
 
     def _decode(self, spec: DecodeSpec) -> Decoded:

@@ -12,7 +12,7 @@ from orchestrator.output import for_terminal, note
 @options.db_option
 def command(sweep: str, yes: bool, db: str | None) -> None:
     """Delete a sweep, and whatever only it has used."""
-    from orchestrator.store import open_store, queries
+    from orchestrator.store import files, open_store, queries
     from orchestrator.store.deleting import delete_sweep
     from workers.storage import Location
 
@@ -22,6 +22,9 @@ def command(sweep: str, yes: bool, db: str | None) -> None:
             question = f"Delete the sweep {sweep} from {store.name}, with its outputs and models?"
             click.confirm(for_terminal(question), abort=True, err=True)
         deleted = delete_sweep(store, sweep)
-        for checkpoint in filter(None, deleted.checkpoints.values()):
-            Location(store.locate(checkpoint)).remove()
+        stored = filter(None, deleted.checkpoints.values())
+        left = files.remove_checkpoints(store, (Location(store.locate(one)) for one in stored))
+        files.remove_unused(store)
     note(f"Deleted {sweep}, with {deleted.trials} trials and {len(deleted.checkpoints)} models.")
+    for location in left:
+        note(f"Left the checkpoint {location}, which another store may use.")

@@ -13,11 +13,12 @@ from orchestrator import options
 @click.command()
 @click.option(
     "--grid",
-    "path",
+    "paths",
     type=click.Path(path_type=Path),
-    default="grid.yaml",
+    multiple=True,
+    default=["grid.yaml"],
     show_default=True,
-    help="The grid to run.",
+    help="The grid to run. Repeatable.",
 )
 @click.option("--dry-run", is_flag=True, help="Print the plan and what is stored; run nothing.")
 @click.option(
@@ -52,7 +53,12 @@ from orchestrator import options
 @options.db_option
 @options.format_option
 def command(
-    path: Path, dry_run: bool, storage: str | None, db: str | None, style: str, **resources: Any
+    paths: list[Path],
+    dry_run: bool,
+    storage: str | None,
+    db: str | None,
+    style: str,
+    **resources: Any,
 ) -> None:
     """Run what the store lacks of a grid, and print its leaderboard."""
     from orchestrator.cluster.resources import Request
@@ -66,17 +72,20 @@ def command(
 
     request = Request(**resources)
     location = Location.parse(storage) if storage else None
-    plan = make_plan(load_grid(path))
+    plans = [make_plan(load_grid(path)) for path in paths]
     if dry_run:
-        preview(plan, db, style)
+        for plan in plans:
+            preview(plan, db, style)
         return
     # A scheduler's SIGTERM, or a closed terminal, stops the sweep as cleanly as Ctrl-C does.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) is signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)
     with open_store(db, create=True) as store:
-        unfinished = run_sweep(plan, store, request, location or Location(str(store.folder)))
-        print_leaderboard(store, plan.grid.name, style)
+        unfinished = 0
+        for plan in plans:
+            unfinished += run_sweep(plan, store, request, location)
+            print_leaderboard(store, plan.grid.name, style)
     if unfinished:
         raise DrgError(
             f"{unfinished:,} of the sweep's trials did not finish. `drgctl status` shows why, "

@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection
-
 from drg.data import Table
 from drg.errors import InputError
 from drg.metrics import COLUMNS, METRICS, Statistics, mean_statistics
@@ -59,15 +57,10 @@ def import_scores(
     if unknown := lower - chosen.keys():
         raise InputError(f"--lower-is-better names {min(unknown)}, which is not being imported")
     found = {
-        evaluation.id: _statistics(store, table, evaluation, rows, ids, chosen)
+        evaluation: _statistics(store, table, evaluation, rows, ids, chosen)
         for evaluation, rows in _by_evaluation(store, table, trial, split).items()
     }
-
-    def work(db: Connection) -> None:
-        for evaluation_id, statistics in found.items():
-            save_imported(db, evaluation_id, statistics, lower)
-
-    store.write(work)
+    save_imported(store, found, lower)
     return Imported(list(chosen), len(table.rows))
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from drg.baselines import shuffled
-from drg.metrics import Meteor, MeteorError, References, ScoreSettings
+from drg.metrics import Meteor, MeteorError, References, ScoreSettings, health
 from orchestrator.store import Store, queries, writing
 from orchestrator.store.measured import stored_scores
 from orchestrator.store.queries import Evaluation, Sweep
 from orchestrator.store.records import Scores, SplitResult, TrialResult
-from orchestrator.store.scores import add_statistics, save_scores
+from orchestrator.store.scores import save_scores
 
 
 class Scorer:
@@ -82,7 +82,7 @@ class Scorer:
             scores = Scores.of(self.references(evaluation.split_id, settings), outputs)
             splits[split] = SplitResult(evaluation.split_id, outputs, scores)
         if splits:
-            self._store.write(lambda db: writing.finish_trial(db, trial_id, TrialResult(splits)))
+            writing.finish_trial(self._store, trial_id, TrialResult(splits))
 
     def references(self, split_id: str, settings: ScoreSettings) -> References:
         key = (split_id, settings.convention)
@@ -93,7 +93,7 @@ class Scorer:
 
     def _add_fast_metrics(self, to: Evaluation, references: References, outputs: list[str]) -> None:
         scores = Scores.of(references, outputs)
-        self._store.write(lambda db: save_scores(db, to.id, scores))
+        save_scores(self._store, {to: scores})
 
     def _add_meteor(self, to: Evaluation, references: References, outputs: list[str]) -> bool:
         if self._meteor is None or self.meteor_error:
@@ -103,7 +103,10 @@ class Scorer:
         except MeteorError as error:
             self.meteor_error = error
             return False
-        self._store.write(lambda db: add_statistics(db, to.id, references.signature, statistics))
+        scores = Scores(
+            references.signature, references.settings, statistics, health(references, outputs)
+        )
+        save_scores(self._store, {to: scores})
         return True
 
 

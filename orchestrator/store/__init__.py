@@ -1,6 +1,6 @@
 """The SQL store. Nothing outside this package writes SQL.
 
-Writing is in `recorder`, which is left out here because readers must not pay for its imports.
+Writing is in `sweep_writer`, which is left out here because readers must not pay for its imports.
 """
 
 from orchestrator.store.database import Store, StoreError

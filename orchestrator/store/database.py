@@ -1,7 +1,9 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -9,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from sqlalchemy import URL, Connection, Table, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
-from drg.errors import DrgError
+from drg.errors import DrgError, InputError
 from orchestrator.output import note
 from orchestrator.store import address
 
@@ -39,13 +41,10 @@ class Store:
         self.name = address.shown(url)
         self.file = address.file_of(url)
         self.folder = self.file.parent if self.file else address.RUN_FOLDER.resolve()
+        self.resources = ExitStack()  # released when it is closed
+        self.read_only = False
         self._reached = False
-        arguments = _SQLITE if self.file else _POSTGRES
-        self.engine = create_engine(
-            url, connect_args=arguments, hide_parameters=True, pool_pre_ping=not self.file
-        )
-        if self.file:
-            event.listen(self.engine, "connect", _prepare_sqlite)
+        self._connect(url)
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +53,16 @@ class Store:
         self.close()
 
     def close(self) -> None:
+        self.resources.close()
+
+    def use_file(self, file: Path, *, read_only: bool) -> None:
+        """Connect anew, to the store's own file or a copy of it."""
         self.engine.dispose()
+        self.read_only = read_only
+        query = {"uri": "true", "mode": "ro" if read_only else "rw"}
+        if read_only and not Path(f"{file}-wal").exists():
+            query["immutable"] = "1"  # or SQLite would need to create its log, even to read
+        self._connect(URL.create("sqlite", database=file.as_uri(), query=query))
 
     def read(self, work: Callable[[Connection], T]) -> T:
         """Run `work` on one snapshot."""
@@ -62,6 +70,8 @@ class Store:
 
     def write(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in one transaction. It must be idempotent: a lost commit is tried again."""
+        if self.read_only:
+            raise InputError(f"the store {self.name} is read-only; work on a copy of its folder")
         return self._run("BEGIN IMMEDIATE" if self.file else _TAKE_TURN, work)
 
     def shorten(self, location: str) -> str:
@@ -72,6 +82,19 @@ class Store:
     def locate(self, stored: str) -> str:
         """An absolute path or a URI."""
         return stored if "://" in stored else str(self.folder / stored)
+
+    def relative(self, path: Path) -> str:
+        """A file's path as it is stored, so that a project can move with its SQLite file."""
+        return os.path.relpath(path, self.folder) if self.file else str(path)
+
+    def _connect(self, url: URL) -> None:
+        arguments = _SQLITE if self.file else _POSTGRES
+        self.engine = create_engine(
+            url, connect_args=arguments, hide_parameters=True, pool_pre_ping=not self.file
+        )
+        self.resources.callback(self.engine.dispose)
+        if self.file:
+            event.listen(self.engine, "connect", _prepare_sqlite)
 
     def _run(self, begin: str, work: Callable[[Connection], T]) -> T:
         deadline, pause = time.monotonic() + PATIENCE, 0.01

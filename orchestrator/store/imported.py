@@ -4,10 +4,10 @@ from sqlalchemy import Connection, delete, select
 
 from drg.errors import InputError
 from orchestrator.store import writing
-from orchestrator.store.database import reads, storable, writes
+from orchestrator.store.database import Store, reads, storable, writes
 from orchestrator.store.records import NewSweep, NewTrial, SplitResult
 from orchestrator.store.schema import LISTED, evaluations, outputs, sweep_trials, sweeps, trials
-from orchestrator.store.scores import save_scores
+from orchestrator.store.scores import ScoreRows, score_rows, write_scores
 
 
 @reads
@@ -23,11 +23,24 @@ def sweep_split(db: Connection, sweep: str, split: str) -> str | None:
     return found
 
 
-@writes
 def save_system(
-    db: Connection, sweep: str, name: str, split: str, result: SplitResult, replace: bool
+    store: Store, sweep: str, name: str, split: str, result: SplitResult, replace: bool
 ) -> str:
     """Add one split of a named system to a sweep, which is created if need be."""
+    rows = score_rows(store, result.split_id, result.scores)
+    return _save_system(store, sweep, name, split, result, rows, replace)
+
+
+@writes
+def _save_system(
+    db: Connection,
+    sweep: str,
+    name: str,
+    split: str,
+    result: SplitResult,
+    rows: ScoreRows,
+    replace: bool,
+) -> str:
     if not db.scalar(select(sweeps.c.name).filter_by(name=sweep)):
         writing.plan(db, NewSweep(sweep, "", result.scores.settings))
     trial = NewTrial(writing.digest([sweep, name]), {"decoder": name}, kind="imported")
@@ -39,7 +52,7 @@ def save_system(
             *map(storable, result.outputs)
         ]
         if same and old.split_id == result.split_id:
-            save_scores(db, old.id, result.scores)
+            write_scores(db, old.id, rows)
             return trial.id
         if not replace:
             raise InputError(
@@ -47,5 +60,5 @@ def save_system(
                 "choose another --name, or add --replace"
             )
         db.execute(delete(evaluations).filter_by(id=old.id))
-    writing.add_evaluation(db, trial.id, split, result)
+    write_scores(db, writing.add_evaluation(db, trial.id, split, result), rows)
     return trial.id

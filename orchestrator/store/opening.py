@@ -1,6 +1,9 @@
 """Opening a store: creating it, or bringing its format up to date."""
 
+import os
+import shutil
 import sqlite3
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -28,8 +31,10 @@ def open_store(db: str | None = None, *, create: bool = False) -> Store:
             if not create:
                 raise _missing(store)
             _create_file(store.file)
-        if _found(store) != schema.REVISION:
-            _migrate(store, create)
+        if store.file and not all(os.access(path, os.W_OK) for path in (store.file, store.folder)):
+            _open_read_only(store, store.file)
+        elif _found(store) != schema.REVISION:
+            _migrate(store, create, store.file)
     except BaseException:
         store.close()
         raise
@@ -50,6 +55,20 @@ def _create_file(file: Path) -> None:
         raise InputError(f"cannot create the store {file}: {error.strerror}; check --db") from None
 
 
+def _open_read_only(store: Store, file: Path) -> None:
+    """Read the file in place, or else a private copy, where it must first be changed."""
+    log, index = Path(f"{file}-wal"), Path(f"{file}-shm")
+    store.use_file(file, read_only=True)
+    if (index.exists() or not log.exists()) and _found(store) == schema.REVISION:
+        return
+    folder = Path(store.resources.enter_context(tempfile.TemporaryDirectory(prefix="drg")))
+    for part in filter(Path.exists, (file, log)):
+        shutil.copyfile(part, folder / part.name)
+    store.use_file(folder / file.name, read_only=False)
+    _migrate(store, create=False, original=None)
+    store.use_file(folder / file.name, read_only=True)
+
+
 def _found(store: Store) -> str | None:
     try:
         return store.read(_revision)
@@ -63,7 +82,8 @@ def _revision(db: Connection) -> str | None:
     return str(db.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar())
 
 
-def _migrate(store: Store, create: bool) -> None:
+def _migrate(store: Store, create: bool, original: Path | None) -> None:
+    """`original` is the file to back up first."""
     from alembic import command
     from alembic.config import Config
     from alembic.script import ScriptDirectory
@@ -89,9 +109,10 @@ def _migrate(store: Store, create: bool) -> None:
     def upgrade(db: Connection) -> None:
         found = check(db)  # again, now that no one else can be migrating
         if found not in (None, schema.REVISION):
-            note(f"Upgrading the store {store.name} from format {found} to {schema.REVISION}.")
-            if store.file:
-                _back_up(store.file, store.file.with_name(f"{store.file.name}.{found}.backup"))
+            if original or not store.file:
+                note(f"Upgrading the store {store.name} from format {found} to {schema.REVISION}.")
+            if original:
+                _back_up(original, original.with_name(f"{original.name}.{found}.backup"))
         config.attributes.update(connection=db, version_table=VERSION_TABLE)
         command.upgrade(config, "head")
 

@@ -20,6 +20,8 @@ class Sweep:
     grid: str
     metric: str
     scoring: dict[str, Any]  # for `ScoreSettings.build`
+    file: str | None = None  # the grid's, as `Store.relative` gives it
+    data_id: str | None = None
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ class NewSweep:
     score: ScoreSettings
     models: Sequence[NewModel] = ()  # bases included
     trials: Sequence[NewTrial] = ()
+    file: str | None = None
+    data_id: str | None = None
 
 
 @dataclass(frozen=True)

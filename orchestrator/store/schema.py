@@ -21,7 +21,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0001"  # the newest in migrations/versions; knowing it spares importing Alembic
+REVISION = "0002"  # the newest in migrations/versions; knowing it spares importing Alembic
 
 IMPORTED = ""  # the signature of imported metrics, which hold under every other
 
@@ -61,6 +61,12 @@ def _work() -> list[Any]:
     ]
 
 
+# One random token, from which the store's folder in a shared storage gets its name.
+identity = Table("identity", metadata, Column("token", Text, primary_key=True))
+
+# Every storage that a sweep has used.
+storages = Table("storages", metadata, Column("location", Text, primary_key=True))
+
 # A process that is running a sweep.
 drivers = Table(
     "drivers",
@@ -69,6 +75,14 @@ drivers = Table(
     Column("machine", Text, nullable=False),
     Column("pid", Integer, nullable=False),
     Column("heartbeat_at", DateTime(timezone=True), nullable=False),
+)
+
+# Running jobs that are neither a model nor a trial.
+claims = Table(
+    "claims",
+    metadata,
+    Column("job_id", Text, primary_key=True),
+    Column("driver_id", Text, nullable=False),
 )
 
 sweeps = Table(
@@ -81,6 +95,8 @@ sweeps = Table(
     Column("scoring", Json, nullable=False),
     Column("driver_id", Text),
     Column("started_at", DateTime(timezone=True), nullable=False),
+    Column("file", Text),  # the grid's
+    Column("data_id", Text),
 )
 
 models = Table(

@@ -1,8 +1,12 @@
-"""Storing scores, with all that is derived from their per-sample statistics."""
+"""Storing scores, with all that is derived from their per-sample statistics.
 
-from collections.abc import Collection
-from dataclasses import asdict
+Deriving takes far longer than writing, so it is done before the store is locked.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
 from itertools import count, repeat
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, delete, insert, select, update
@@ -10,41 +14,94 @@ from sqlalchemy import Connection, delete, insert, select, update
 from drg import metrics
 from drg.metrics import Statistics
 from orchestrator.store import schema
-from orchestrator.store.database import insert_many
+from orchestrator.store.database import Store, insert_many
+from orchestrator.store.queries import Evaluation
 from orchestrator.store.records import Scores, Settings
 from orchestrator.store.schema import IMPORTED, evaluations, samples, scores
 
 
-def save_scores(db: Connection, evaluation_id: int, scored: Scores) -> None:
+@dataclass(frozen=True)
+class _MetricRows:
+    statistics: bytes
+    measures: dict[str, tuple[float | None, ...]]  # by column
+    draws: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class ScoreRows:
+    scores: Scores
+    by_metric: dict[str, _MetricRows]
+    by_sample: Mapping[str, Any]
+
+
+def score_rows(store: Store, split_id: str, scored: Scores) -> ScoreRows:
+    by_metric = _metric_rows(store, split_id, scored.statistics)
+    return ScoreRows(scored, by_metric, metrics.sample_scores(scored.statistics))
+
+
+def write_scores(db: Connection, evaluation_id: int, rows: ScoreRows) -> None:
     """Add what the evaluation lacks under this signature. Nothing is overwritten."""
+    scored = rows.scores
     score_id = _find(db, evaluation_id, scored.signature)
     if score_id is None:
         score_id = _create(db, evaluation_id, scored.signature, scored.settings.resolved())
         health = [{"name": name, "value": value} for name, value in asdict(scored.health).items()]
         db.execute(insert(schema.measures).values(score_id=score_id), health)
-        by_sample = metrics.sample_scores(scored.statistics)
-        columns = [by_sample[name] for name in schema.sample_scores.c.keys()[2:]]
+        columns = [rows.by_sample[name] for name in schema.sample_scores.c.keys()[2:]]
         insert_many(db, schema.sample_scores, zip(repeat(score_id), count(), *columns))
-    _add_statistics(db, evaluation_id, score_id, scored.statistics)
+    stored = set(db.scalars(select(schema.statistics.c.name).filter_by(score_id=score_id)))
+    _insert(db, score_id, {k: v for k, v in rows.by_metric.items() if k not in stored})
 
 
-def add_statistics(db: Connection, evaluation_id: int, signature: str, added: Statistics) -> None:
-    """Add metrics, such as METEOR, to stored scores."""
-    if (score_id := _find(db, evaluation_id, signature)) is not None:
-        _add_statistics(db, evaluation_id, score_id, added)
+def save_scores(store: Store, scored: Mapping[Evaluation, Scores]) -> None:
+    """Scores of outputs that have since been replaced or deleted are dropped."""
+    rows = {to.id: score_rows(store, to.split_id, each) for to, each in scored.items()}
+
+    def work(db: Connection) -> None:
+        for key in db.scalars(select(evaluations.c.id).where(evaluations.c.id.in_(rows))).all():
+            write_scores(db, key, rows[key])
+
+    store.write(work)
 
 
 def save_imported(
-    db: Connection, evaluation_id: int, imported: Statistics, lower_is_better: Collection[str]
+    store: Store, imported: Mapping[Evaluation, Statistics], lower_is_better: Collection[str]
 ) -> None:
-    """Store another tool's metrics, replacing any of the same names."""
-    score_id = _find(db, evaluation_id, IMPORTED) or _create(db, evaluation_id, IMPORTED, {})
-    for table in (schema.measures, schema.statistics, schema.draws):
-        db.execute(delete(table).where(table.c.score_id == score_id, table.c.name.in_(imported)))
-    better = db.execute(select(scores.c.scoring).filter_by(id=score_id)).scalar_one()
-    better |= {name: "lower" if name in lower_is_better else "higher" for name in imported}
-    db.execute(update(scores).filter_by(id=score_id).values(scoring=better))
-    _add_statistics(db, evaluation_id, score_id, imported)
+    """Store another tool's metrics, all or none, replacing any of the same names."""
+    rows = {to.id: _metric_rows(store, to.split_id, each) for to, each in imported.items()}
+
+    def work(db: Connection) -> None:
+        for evaluation_id, new in rows.items():
+            key = _find(db, evaluation_id, IMPORTED) or _create(db, evaluation_id, IMPORTED, {})
+            for table in (schema.measures, schema.statistics, schema.draws):
+                db.execute(delete(table).where(table.c.score_id == key, table.c.name.in_(new)))
+            better = db.execute(select(scores.c.scoring).filter_by(id=key)).scalar_one()
+            better |= {name: "lower" if name in lower_is_better else "higher" for name in new}
+            db.execute(update(scores).filter_by(id=key).values(scoring=better))
+            _insert(db, key, new)
+
+    store.write(work)
+
+
+def _metric_rows(store: Store, split_id: str, statistics: Statistics) -> dict[str, _MetricRows]:
+    query = select(samples.c.group_id, samples.c.seen).filter_by(split_id=split_id)
+    found = store.read(lambda db: db.execute(query.order_by(samples.c.position)).all())
+    groups, flags = zip(*found, strict=True)
+    draws = metrics.bootstrap(statistics, groups)
+    seen, unseen = (
+        metrics.corpus_scores(statistics, [flag is side for flag in flags])
+        for side in (True, False)
+    )
+    rows = {}
+    for name, values in statistics.items():
+        whole = metrics.corpus_scores({name: values})
+        bounds = {column: metrics.interval(draws[column]) or (None, None) for column in whole}
+        rows[name] = _MetricRows(
+            metrics.pack(values),
+            {k: (value, *bounds[k], seen[k], unseen[k]) for k, value in whole.items()},
+            {column: np.asarray(draws[column], "<f8").tobytes() for column in whole},
+        )
+    return rows
 
 
 def _find(db: Connection, evaluation_id: int, signature: str) -> int | None:
@@ -59,27 +116,9 @@ def _create(db: Connection, evaluation_id: int, signature: str, scoring: Setting
     return int(db.execute(row.returning(scores.c.id)).scalar_one())
 
 
-def _add_statistics(db: Connection, evaluation_id: int, score_id: int, given: Statistics) -> None:
-    stored = set(db.scalars(select(schema.statistics.c.name).filter_by(score_id=score_id)))
-    new = {name: values for name, values in given.items() if name not in stored}
-    if not new:
-        return
-    rows = db.execute(
-        select(samples.c.group_id, samples.c.seen)
-        .join(evaluations, evaluations.c.split_id == samples.c.split_id)
-        .where(evaluations.c.id == evaluation_id)
-        .order_by(samples.c.position)
-    )
-    groups, flags = zip(*rows, strict=True)
-    draws = metrics.bootstrap(new, groups)
-    whole = metrics.corpus_scores(new)
-    seen, unseen = (
-        metrics.corpus_scores(new, [f is side for f in flags]) for side in (True, False)
-    )
-    bounds = {name: metrics.interval(values) or (None, None) for name, values in draws.items()}
-    measures = ((score_id, k, whole[k], *bounds[k], seen[k], unseen[k]) for k in whole)
+def _insert(db: Connection, score_id: int, by_metric: Mapping[str, _MetricRows]) -> None:
+    rows = by_metric.values()
+    measures = ((score_id, k, *values) for one in rows for k, values in one.measures.items())
     insert_many(db, schema.measures, measures)
-    insert_many(db, schema.statistics, ((score_id, k, metrics.pack(v)) for k, v in new.items()))
-    insert_many(
-        db, schema.draws, ((score_id, k, np.asarray(v, "<f8").tobytes()) for k, v in draws.items())
-    )
+    insert_many(db, schema.statistics, ((score_id, k, v.statistics) for k, v in by_metric.items()))
+    insert_many(db, schema.draws, ((score_id, *pair) for one in rows for pair in one.draws.items()))

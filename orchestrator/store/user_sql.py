@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
+from urllib.parse import urlencode
 
 from drg.errors import InputError
 from orchestrator.store.database import Store, reason
@@ -30,7 +31,10 @@ def read_only(store: Store, query: str) -> Iterator[tuple[list[str], Iterator[Se
 @contextmanager
 def _sqlite(store: Store) -> Iterator[Any]:
     assert store.file
-    with closing(sqlite3.connect(f"{store.file.as_uri()}?mode=ro", uri=True)) as connection:
+    url = store.engine.url
+    options = urlencode(url.query or {"mode": "ro"})
+    file = url.database if store.read_only else store.file.as_uri()
+    with closing(sqlite3.connect(f"{file}?{options}", uri=True)) as connection:
         connection.execute("PRAGMA query_only = ON")
         # A read-only connection could still write other files, by ATTACH or VACUUM INTO.
         connection.set_authorizer(

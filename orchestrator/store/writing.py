@@ -13,7 +13,7 @@ from orchestrator.store import schema
 from orchestrator.store.database import Store, insert_many, storable
 from orchestrator.store.records import NewModel, NewSweep, NewTrial, SplitResult, TrialResult
 from orchestrator.store.schema import evaluations, models, sweep_trials, sweeps, trials
-from orchestrator.store.scores import save_scores
+from orchestrator.store.scores import score_rows, write_scores
 
 
 def plan(db: Connection, sweep: NewSweep, driver_id: str | None = None) -> None:
@@ -25,6 +25,8 @@ def plan(db: Connection, sweep: NewSweep, driver_id: str | None = None) -> None:
         "scoring": sweep.score.resolved(),
         "driver_id": driver_id,
         "started_at": func.now(),
+        "file": sweep.file,
+        "data_id": sweep.data_id,
     }
     if not db.execute(update(sweeps).where(sweeps.c.name == sweep.name).values(row)).rowcount:
         db.execute(insert(sweeps).values(name=sweep.name, **row))
@@ -80,7 +82,7 @@ def add_split(store: Store, samples: Sequence[Sample], seen: Sequence[bool] | No
     return split_id
 
 
-def finish_trial(db: Connection, trial_id: str, result: TrialResult) -> None:
+def finish_trial(store: Store, trial_id: str, result: TrialResult) -> None:
     """Store all of a trial's rows. Of two sweeps that ran it, the first is kept."""
     done = {
         "weights": result.weights,
@@ -88,15 +90,20 @@ def finish_trial(db: Connection, trial_id: str, result: TrialResult) -> None:
         "details": dict(result.details),
         "environment": dict(result.environment),
     }
-    if not finish(db, trials, trial_id, done):
-        return
-    # A reopened trial kept its old outputs until now.
-    derived = trials.c.parent_id == trial_id
-    stale = select(trials.c.id).where((trials.c.id == trial_id) | derived)
-    db.execute(delete(evaluations).where(evaluations.c.trial_id.in_(stale)))
-    db.execute(update(trials).where(derived).values(state="queued"))
-    for split, part in result.splits.items():
-        add_evaluation(db, trial_id, split, part)
+    rows = {k: score_rows(store, part.split_id, part.scores) for k, part in result.splits.items()}
+
+    def work(db: Connection) -> None:
+        if not finish(db, trials, trial_id, done):
+            return
+        # A reopened trial kept its old outputs until now.
+        derived = trials.c.parent_id == trial_id
+        stale = select(trials.c.id).where((trials.c.id == trial_id) | derived)
+        db.execute(delete(evaluations).where(evaluations.c.trial_id.in_(stale)))
+        db.execute(update(trials).where(derived).values(state="queued"))
+        for split, part in result.splits.items():
+            write_scores(db, add_evaluation(db, trial_id, split, part), rows[split])
+
+    store.write(work)
 
 
 def finish(db: Connection, table: Table, key: str, values: Mapping[str, Any]) -> bool:
@@ -110,7 +117,7 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
-def add_evaluation(db: Connection, trial_id: str, split: str, part: SplitResult) -> None:
+def add_evaluation(db: Connection, trial_id: str, split: str, part: SplitResult) -> int:
     n = db.scalar(select(schema.splits.c.n).where(schema.splits.c.id == part.split_id))
     if n != len(part.outputs):
         raise ValueError(f"{len(part.outputs)} outputs for a split of {n} samples")
@@ -123,7 +130,7 @@ def add_evaluation(db: Connection, trial_id: str, split: str, part: SplitResult)
     ]
     pairs = zip(part.outputs, candidates, strict=True)
     insert_many(db, schema.outputs, ((key, i, storable(t), c) for i, (t, c) in enumerate(pairs)))
-    save_scores(db, key, part.scores)
+    return int(key)
 
 
 def _queue(db: Connection, table: Table, rows: list[dict[str, Any]]) -> None:

@@ -7,14 +7,14 @@ from enum import Enum, auto
 from drg.training.records import Progress
 from orchestrator.output import note
 from orchestrator.store import queries
-from orchestrator.store.recorder import Recorder
-from orchestrator.sweep.missing import Missing, checkpoint_of
+from orchestrator.store.files import checkpoint_of, remove_checkpoints
+from orchestrator.store.sweep_writer import SweepWriter
+from orchestrator.sweep.missing import Missing
 from orchestrator.sweep.plan import Plan
 from orchestrator.sweep.schedule import Job
 from orchestrator.sweep.scorekeeper import Scorekeeper
-from workers.checkpoints import is_intact
+from workers.checkpoints import Checkpoint
 from workers.specs import (
-    Checkpoint,
     Decoded,
     DecodeSpec,
     Failure,
@@ -35,13 +35,13 @@ class Claim(Enum):
 
 class Ledger:
     def __init__(
-        self, plan: Plan, recorder: Recorder, scorekeeper: Scorekeeper, unfinished: Location
+        self, plan: Plan, writer: SweepWriter, scorekeeper: Scorekeeper, unfinished: Location
     ) -> None:
         self.sweep = plan.grid.name
         self.damaged: set[str] = set()  # models whose checkpoints a worker could not use
         self._plan = plan
-        self._recorder = recorder
-        self._store = recorder.store
+        self._writer = writer
+        self._store = writer.store
         self._scorekeeper = scorekeeper
         self._unfinished = unfinished
         self._may_rebuild = True
@@ -56,8 +56,8 @@ class Ledger:
         self._checkpoints.clear()
         for model_id, checkpoint in missing.damaged.items():
             note(f"The checkpoint {checkpoint.location} is missing or damaged; rebuilding it.")
-            self._recorder.reopen_model(model_id, checkpoint.weights)
-            checkpoint.location.remove()
+            self._writer.reopen_model(model_id, checkpoint.weights)
+            remove_checkpoints(self._store, [checkpoint.location])
         models, trials, baselines = self._plan.models, self._plan.trials, self._plan.baselines
         # A backbone's features are computed by the job of its nearest-neighbour baseline.
         features = {one.backbone: key for key, one in baselines.items() if one.backbone}
@@ -82,11 +82,11 @@ class Ledger:
         if self.damaged.intersection(job.needs):
             return Claim.POSTPONED
         if job.kind == "train":
-            if self._recorder.start_model(job.id):
+            if self._writer.start_model(job.id):
                 return Claim.OURS
             done = job.id in queries.finished_models(self._store)
             return Claim.DONE if done else Claim.ELSEWHERE
-        if self._recorder.start_trial(job.id):
+        if self._writer.start_trial(job.id):
             return Claim.OURS
         stored = queries.find_trial(self._store, job.id)
         if stored.state != "done":
@@ -95,7 +95,7 @@ class Ledger:
             return Claim.OURS  # the baseline is stored, but the features may be gone
         if stored.weights != self._checkpoint(job.needs[0]).weights:
             # The model was rebuilt and came out differently, so its old outputs must go.
-            self._recorder.reopen_trials([job.id])
+            self._writer.reopen_trials([job.id])
             return self.claim(job)
         self._scorekeeper.complete(job.id)
         return Claim.DONE
@@ -115,7 +115,7 @@ class Ledger:
         return FeaturesSpec(backbone, threads)
 
     def report(self, job: Job, progress: Progress) -> None:
-        self._recorder.report(job.id, progress)
+        self._writer.report(job.id, progress)
 
     def record(self, job: Job, result: Trained | Decoded) -> Failure | None:
         if isinstance(result, Trained):
@@ -131,12 +131,12 @@ class Ledger:
         """The store fails a model's trials with it."""
         self._failed.update(lost.id for lost in (job, *followers))
         if job.kind == "train":
-            self._recorder.fail_model(job.id, message)
+            self._writer.fail_model(job.id, message)
             return
-        self._recorder.fail_trial(job.id, message)
+        self._writer.fail_trial(job.id, message)
         for follower in followers:
             if follower.kind == "train":
-                self._recorder.fail_model(follower.id, f"its image features failed: {message}")
+                self._writer.fail_model(follower.id, f"its image features failed: {message}")
 
     def will_rebuild(self, job: Job) -> bool:
         """Note that the job found a damaged checkpoint. False in the second round."""
@@ -146,12 +146,12 @@ class Ledger:
 
     def _record_model(self, model_id: str, result: Trained) -> Failure | None:
         location, weights = result.checkpoint.location, result.checkpoint.weights
-        if not is_intact(location, weights):
+        if not result.checkpoint.is_intact():
             return Failure(
                 f"the driver cannot see the checkpoint that the worker wrote to {location}; "
                 "give --storage a folder that every node shares, or an s3:// URI"
             )
-        self._recorder.finish_model(
+        self._writer.finish_model(
             model_id,
             checkpoint=str(location),
             weights=weights,

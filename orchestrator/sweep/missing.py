@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from orchestrator.store import Store, queries
+from orchestrator.store.files import checkpoint_of
 from orchestrator.sweep.plan import Plan
-from workers.checkpoints import is_intact
-from workers.specs import Checkpoint
-from workers.storage import Location
+from workers.checkpoints import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ def find_missing(plan: Plan, store: Store | None) -> Missing:
     def check(model_id: str) -> None:
         if model_id in stored_models:
             checkpoint = checkpoint_of(stored_models[model_id])
-            if is_intact(checkpoint.location, checkpoint.weights):
+            if checkpoint.is_intact():
                 return
             damaged[model_id] = checkpoint
         needed.add(model_id)
@@ -53,11 +52,6 @@ def find_missing(plan: Plan, store: Store | None) -> Missing:
     needs_workers = bool(trials) or any(plan.baselines[key].backbone for key in baselines)
     models = [key for key in plan.models if key in needed]
     return Missing(models, trials, baselines, damaged, needs_workers)
-
-
-def checkpoint_of(model: queries.Model) -> Checkpoint:
-    assert model.checkpoint and model.weights, "only a finished model has a checkpoint"
-    return Checkpoint(Location(model.checkpoint), model.weights)
 
 
 def _count(number: int, noun: str) -> str:

@@ -14,6 +14,7 @@ from orchestrator.grid import Grid
 from orchestrator.grid.loading import blame
 from orchestrator.grid.varied import differences
 from orchestrator.output import note
+from orchestrator.store import Store
 from orchestrator.store.records import NewModel, NewSweep, NewTrial
 from workers.specs import Backbone
 
@@ -53,6 +54,14 @@ class Plan:
     trials: Mapping[str, PlannedTrial]
     baselines: Mapping[str, Baseline]
 
+    @property
+    def file(self) -> Path | None:
+        return self.grid.document.path.resolve()
+
+    @property
+    def data_id(self) -> str:
+        return content_id(self.data.digests)
+
     @cached_property
     def shuffled(self) -> dict[str, str]:
         """For each trial of an image model, the id of its outputs shuffled across patients."""
@@ -69,7 +78,7 @@ class Plan:
             for key, trial in self.trials.items()
         }
 
-    def record(self) -> NewSweep:
+    def record(self, store: Store) -> NewSweep:
         models = [
             NewModel(key, model.recipe.resolved(), model.base_id, model.member_ids)
             for key, model in self.models.items()
@@ -80,7 +89,9 @@ class Plan:
             trials.append(NewTrial(key, {"decoder": baseline.name, **backbone}, kind="baseline"))
         for parent, key in self.shuffled.items():
             trials.append(NewTrial(key, {"decoder": "shuffled"}, kind="shuffled", parent_id=parent))
-        return NewSweep(self.grid.name, self.grid.document.text, self.grid.score, models, trials)
+        grid, file = self.grid, self.file and store.relative(self.file)
+        text = grid.document.text
+        return NewSweep(grid.name, text, grid.score, models, trials, file, self.data_id)
 
     def worker_paths(self) -> list[Path]:
         """Model folders, and an image of each split. Text reaches workers through Ray instead."""

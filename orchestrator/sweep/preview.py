@@ -3,12 +3,14 @@
 from orchestrator.output import note, print_rows
 from orchestrator.store import NoStoreError, open_store
 from orchestrator.sweep.missing import find_missing
+from orchestrator.sweep.naming import check_name
 from orchestrator.sweep.plan import Plan
 
 
 def preview(plan: Plan, db: str | None, style: str) -> None:
     try:
         with open_store(db) as store:
+            check_name(plan, store)
             missing = find_missing(plan, store)
     except NoStoreError:
         missing = find_missing(plan, None)

@@ -1,18 +1,16 @@
 """Running a plan: only what the store lacks, and no Ray at all when it lacks no trial."""
 
-import hashlib
-import uuid
 from collections.abc import Callable
 
-from drg.errors import InputError
 from orchestrator.cluster.connection import Connection, Needs, connect
 from orchestrator.cluster.resources import Request
 from orchestrator.output import note
-from orchestrator.store import Store, queries
-from orchestrator.store.recorder import Recorder
+from orchestrator.store import Store, files
+from orchestrator.store.sweep_writer import SweepWriter
 from orchestrator.sweep.dispatch import Dispatcher
 from orchestrator.sweep.ledger import Ledger
 from orchestrator.sweep.missing import Missing, find_missing
+from orchestrator.sweep.naming import check_name
 from orchestrator.sweep.plan import Plan
 from orchestrator.sweep.progress import Tracker
 from orchestrator.sweep.scorekeeper import Scorekeeper
@@ -25,15 +23,18 @@ def run_sweep(
     plan: Plan,
     store: Store,
     request: Request,
-    storage: Location,
+    storage: Location | None,
     make_worker: Callable[..., Worker] = Worker,
 ) -> int:
     """Returns the number of trials left unfinished, as the store tells it."""
+    check_name(plan, store)
+    files.copy_borrowed(store, plan.models, storage)
     data, missing = plan.data, find_missing(plan, store)
     note(missing.summary(plan))
-    with Recorder(store) as recorder, Scorekeeper(plan, recorder) as scorekeeper:
+    with SweepWriter(store) as writer, Scorekeeper(plan, writer) as scorekeeper:
         if missing.needs_workers:
-            unfinished = _unfinished_folder(store, storage)
+            storage = files.open_folder(store, storage)
+            unfinished = storage / "unfinished"
             # Java takes about as long to start as Ray and a worker do.
             scorekeeper.warm_up()
             needs = Needs(len(plan.models), len(plan.trials), storage, plan.worker_paths())
@@ -44,7 +45,7 @@ def run_sweep(
                 worker = make_worker(
                     data.train, data.splits, storage, unfinished, gpus, version, data.unlabelled
                 )
-                ledger = Ledger(plan, recorder, scorekeeper, unfinished)
+                ledger = Ledger(plan, writer, scorekeeper, unfinished)
                 if _run(missing, ledger, worker, connection):
                     scorekeeper.flush()
                     _run(find_missing(plan, store), ledger, worker, connection)
@@ -67,23 +68,3 @@ def _run(missing: Missing, ledger: Ledger, worker: Worker, connection: Connectio
             run_trials(ledger.sweep, dispatcher, worker, connection)
     note(tracker.summary())
     return bool(ledger.damaged)
-
-
-def _unfinished_folder(store: Store, storage: Location) -> Location:
-    """Where trainings keep their resume state, cleared of models that are done or deleted."""
-    # A store lets one sweep at a time train a model, but two stores may share the storage.
-    name = store.file.name if store.file else store.name
-    folder = storage / "unfinished" / hashlib.sha256(name.encode()).hexdigest()[:8]
-    attempt = folder / f".{uuid.uuid4().hex}"
-    try:
-        present = [name for name in folder.entries() if not name.startswith(".")]
-        attempt.write(b"")
-        attempt.remove()
-    except OSError as error:
-        problem = f"cannot write to the storage {storage}: {error.strerror or error}"
-        raise InputError(f"{problem}; check --storage") from None
-    models = queries.all_models(store)
-    for model_id in present:
-        if model_id not in models or models[model_id].state == "done":
-            (folder / model_id).remove()
-    return folder

@@ -10,8 +10,8 @@ from drg.baselines import constant_report, nearest_reports
 from drg.metrics import References
 from orchestrator.output import note
 from orchestrator.results.scoring import Scorer
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import Scores, SplitResult, TrialResult
+from orchestrator.store.sweep_writer import SweepWriter
 from orchestrator.sweep.missing import Missing
 from orchestrator.sweep.plan import Plan
 from workers.failures import describe
@@ -21,11 +21,11 @@ from workers.specs import Decoded, by_split, joined
 class Scorekeeper:
     """A trial lands with its fast metrics from one thread. METEOR follows from another."""
 
-    def __init__(self, plan: Plan, recorder: Recorder) -> None:
+    def __init__(self, plan: Plan, writer: SweepWriter) -> None:
         self._plan = plan
-        self._recorder = recorder
+        self._writer = writer
         self._settings = plan.grid.score
-        self._scorer = Scorer(recorder.store, [sample.target for sample in plan.data.train])
+        self._scorer = Scorer(writer.store, [sample.target for sample in plan.data.train])
         self._fast = ThreadPoolExecutor(1, "scores")
         self._slow = ThreadPoolExecutor(1, "meteor")
         self._splits: dict[str, tuple[str, References]] = {}
@@ -51,7 +51,7 @@ class Scorekeeper:
 
     def begin(self, missing: Missing) -> None:
         """Store the plan, and start on what needs no worker: text baselines and missing scores."""
-        self._recorder.plan(self._plan.record())
+        self._writer.plan(self._plan.record(self._writer.store))
         self._submit(self._fast, self._prepare)
         to_run = {*missing.trials, *missing.baselines}
         for key, baseline in self._plan.baselines.items():
@@ -93,7 +93,7 @@ class Scorekeeper:
 
     def _prepare(self) -> None:
         for name, samples in self._plan.data.splits.items():
-            split_id = self._recorder.add_split(samples, self._plan.data.seen(samples))
+            split_id = self._writer.add_split(samples, self._plan.data.seen(samples))
             references = self._scorer.references(split_id, self._settings)
             self._splits[name] = split_id, references
             for column, reason in references.undefined.items():
@@ -102,7 +102,7 @@ class Scorekeeper:
     def _run_baseline(self, trial_id: str, name: str) -> None:
         data = self._plan.data
         samples = joined(data.splits)
-        self._recorder.start_trial(trial_id)
+        self._writer.start_trial(trial_id)
         try:
             if name == "constant":
                 outputs = [constant_report(data.train, data.val, self._settings)] * len(samples)
@@ -110,7 +110,7 @@ class Scorekeeper:
                 outputs = nearest_reports(data.train, samples)
         except Exception as error:
             note(f"Failed: the {name} baseline: {describe(error)}")
-            self._recorder.fail_trial(trial_id, describe(error))
+            self._writer.fail_trial(trial_id, describe(error))
         else:
             self._record(trial_id, Decoded(by_split(data.splits, outputs)))
 
@@ -120,7 +120,7 @@ class Scorekeeper:
             outputs = decoded.outputs[name]
             scores = Scores.of(references, outputs)
             splits[name] = SplitResult(split_id, outputs, scores, decoded.candidates.get(name))
-        self._recorder.finish_trial(
+        self._writer.finish_trial(
             trial_id,
             TrialResult(
                 splits, decoded.weights, decoded.seconds, decoded.details, decoded.environment
@@ -131,7 +131,7 @@ class Scorekeeper:
     def _complete(self, trial_id: str) -> None:
         self._scorer.complete(trial_id, self._settings)
         if shuffled_id := self._plan.shuffled.get(trial_id):
-            if self._recorder.start_trial(shuffled_id):
+            if self._writer.start_trial(shuffled_id):
                 self._scorer.shuffle(shuffled_id, trial_id, self._settings)
             self._scorer.complete(shuffled_id, self._settings)
 

@@ -93,3 +93,13 @@ def test_failures_become_exit_codes(error, code, message, monkeypatch):
     monkeypatch.setattr("orchestrator.store.open_store", fail)
     ended = drgctl(None, "status", exit_code=code)
     assert (ended.stdout, ended.stderr) == ("", message)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_repeated_option_is_dropped(name):
+    command = main.get_command(click.Context(main), name)
+    for option in command.params:
+        if isinstance(option, click.Option) and not option.multiple:
+            once = [option.opts[0]] + ["1"] * (not option.is_flag)
+            refusal = drgctl(None, name, *once, *once, exit_code=2).stderr
+            assert f"{option.opts[0]} is given more than once" in refusal

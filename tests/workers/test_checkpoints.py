@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from drg.errors import InputError
-from workers.checkpoints import DamagedCheckpointError, fetch, is_intact, publish
+from workers.checkpoints import Checkpoint, DamagedCheckpointError, fetch, publish
 from workers.storage import Location
 
 
@@ -21,7 +21,12 @@ def published(storage, content=b"weights"):
         folder.mkdir()
         (folder / "config.json").write_text("{}")
         (folder / "model.safetensors").write_bytes(content)
-        return publish(folder, storage, "abc")
+        checkpoint = publish(folder, storage, "abc")
+    return checkpoint.location, checkpoint.weights
+
+
+def is_intact(location, weights):
+    return Checkpoint(location, weights).is_intact()
 
 
 def test_a_published_checkpoint_comes_back(storage):
@@ -95,4 +100,12 @@ def test_new_folders_are_private(tmp_path):
 def test_a_uri_with_a_secret_is_refused_without_repeating_it(uri):
     with pytest.raises(InputError) as refusal:
         Location.parse(uri)
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("option", ["role_arn", "secret_key", "request_timeout"])
+def test_an_s3_option_that_cannot_work_is_refused_by_name(option, monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    with pytest.raises(InputError, match=option) as refusal:
+        Location.parse(f"s3://runs?region=us-east-1&endpoint_override=127.0.0.1:1&{option}=hunter2")
     assert "hunter2" not in str(refusal.value)

@@ -5,8 +5,8 @@ from html import unescape
 
 from drg.data.samples import Sample
 from orchestrator.results.leaderboard import Query, leaderboard
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import NewSweep
+from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.filling import (
     SCORING,
     baseline,
@@ -39,16 +39,16 @@ def fill_paper(store, name="paper"):
         (baseline("constant"), ["w1 w2"] * 40),
     ]
     fill(store, name, [PLAIN, MIXED], others, SPLITS)
-    with Recorder(store) as recorder:
+    with SweepWriter(store) as writer:
         trials = [CHOSEN, LUCKY, *(each for each, _ in others)]
-        recorder.plan(NewSweep(name, "name: paper", SCORING, [PLAIN, MIXED], trials))
+        writer.plan(NewSweep(name, "name: paper", SCORING, [PLAIN, MIXED], trials))
         for each, val, test, forks in ((CHOSEN, 0.9, 0.7, 10), (LUCKY, 0.6, 0.9, 30)):
             outputs = {
                 "val": noisy(SPLITS["val"], val, 1),
                 "test": [KEPT, *noisy(SPLITS["test"], test, 2)[1:]],
             }
             candidates = [[DROPPED] * (i < forks) + [t] for i, t in enumerate(outputs["test"])]
-            recorder.finish_trial(each.id, result(recorder, outputs, SPLITS, candidates=candidates))
+            writer.finish_trial(each.id, result(writer, outputs, SPLITS, candidates=candidates))
 
 
 def ranking(store, **query):

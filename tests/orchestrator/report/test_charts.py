@@ -9,8 +9,8 @@ from orchestrator.report import charts
 from orchestrator.report.decoders import compare_decoders
 from orchestrator.report.drawing import Chart, Panel, Point, Series, category, draw
 from orchestrator.report.losses import losses
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import NewSweep
+from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.report.stores import CHOSEN, LUCKY, SPLITS, ranking
 from tests.orchestrator.store.filling import (
     SCORING,
@@ -83,14 +83,14 @@ def test_an_scst_model_shows_both_of_its_stages(store):
     base = model()
     tuned = replace(model(scst_epochs=2), base_id=base.id)
     rewards = [Progress(step, 8, step // 4, 0.0, {"reward": step / 10}) for step in (4, 8)]
-    with Recorder(store) as recorder:
-        recorder.plan(NewSweep("s", "", SCORING, [base, tuned], [trial(tuned)]))
+    with SweepWriter(store) as writer:
+        writer.plan(NewSweep("s", "", SCORING, [base, tuned], [trial(tuned)]))
         for each, trained in ((base, TRAINED), (tuned, replace(TRAINED, curve=rewards))):
-            recorder.finish_model(
+            writer.finish_model(
                 each.id, checkpoint=f"/{each.id}", weights="w", result=trained, environment={}
             )
         outputs = {name: noisy(split, 0.5, 0) for name, split in SPLITS.items()}
-        recorder.finish_trial(trial(tuned).id, result(recorder, outputs, SPLITS))
+        writer.finish_trial(trial(tuned).id, result(writer, outputs, SPLITS))
     chart = losses(store, ranking(store))
     assert line(chart, "cross-entropy", "the model") == [Point(0.5, 3.0), Point(1.0, 2.0)]
     assert line(chart, "SCST reward, sampled", "the model") == [Point(1, 0.4), Point(2, 0.8)]

@@ -14,8 +14,8 @@ from drg.settings import DecodeSettings, Recipe
 from drg.training.run import train
 from orchestrator.output import STYLES
 from orchestrator.store import open_store
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import NewModel, NewSweep, NewTrial
+from orchestrator.store.sweep_writer import SweepWriter
 from tests.drg import pictures, tiny
 from tests.orchestrator.store.filling import SCORING, baseline, drgctl, result, rows
 from workers import checkpoints
@@ -34,16 +34,16 @@ def record(folder, recipe, samples, features=None, **details):
         for key in (GREEDY, SHORT, STALE, QUEUED)
     ]
     db = str(folder / "store.db")
-    with open_store(db, create=True) as store, Recorder(store) as recorder:
+    with open_store(db, create=True) as store, SweepWriter(store) as writer:
         models = [NewModel("m", recipe.resolved())]
-        recorder.plan(NewSweep("s", "", SCORING, models, [*trials, baseline()]))
-        recorder.finish_model(
+        writer.plan(NewSweep("s", "", SCORING, models, [*trials, baseline()]))
+        writer.finish_model(
             "m", checkpoint=str(location), weights=weights, result=trained, environment={}
         )
         for key in (GREEDY, SHORT, STALE):
             used = "earlier" if key == STALE else weights
-            done = result(recorder, {"test": ["", ""]}, {"test": samples[:2]}, weights=used)
-            recorder.finish_trial(key, replace(done, details=details))
+            done = result(writer, {"test": ["", ""]}, {"test": samples[:2]}, weights=used)
+            writer.finish_trial(key, replace(done, details=details))
     return SimpleNamespace(db=db, folder=folder, checkpoint=location.local)
 
 

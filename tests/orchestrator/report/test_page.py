@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import NewSweep
+from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.report.stores import CHOSEN, SPLITS, table_rows
 from tests.orchestrator.store.filling import SCORING, baseline, drgctl, fill, model, rows, trial
 
@@ -81,8 +81,8 @@ def test_a_large_sweep_is_cut_short_and_says_so(store, db, tmp_path, no_drawing,
 
 def test_a_sweep_of_which_only_a_baseline_has_finished(store, db, tmp_path):
     fill(store, "s", [], [(baseline(), [""] * 40)], {"test": SPLITS["test"]})
-    with Recorder(store) as recorder:
-        recorder.plan(NewSweep("s", "", SCORING, [model()], [baseline(), trial(model())]))
+    with SweepWriter(store) as writer:
+        writer.plan(NewSweep("s", "", SCORING, [model()], [baseline(), trial(model())]))
     html, notes = report(db, tmp_path)
     assert "1 of 2 trials have not finished" in notes
     assert "no row is marked best" in html

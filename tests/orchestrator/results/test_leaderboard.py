@@ -7,8 +7,8 @@ import pytest
 
 from drg.metrics import ScoreSettings, holm
 from orchestrator.results.scoring import Scorer
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import NewSweep, NewTrial
+from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.filling import (
     SCORING,
     SPLITS,
@@ -141,8 +141,8 @@ def test_a_model_that_ignores_its_input_is_flagged(db, store):
         NewTrial(f"f{t.id}", {"decoder": "shuffled"}, None, "shuffled", t.id)
         for t in (seeing, blind)
     ]
-    with Recorder(store) as recorder, Scorer(store) as scorer:
-        recorder.plan(NewSweep("one", "", SCORING, [A, B], [seeing, blind, *twins]))
+    with SweepWriter(store) as writer, Scorer(store) as scorer:
+        writer.plan(NewSweep("one", "", SCORING, [A, B], [seeing, blind, *twins]))
         for twin in twins:
             scorer.shuffle(twin.id, twin.parent_id, SCORING)
     found = rows(db, "leaderboard")
@@ -153,10 +153,10 @@ def test_a_model_that_ignores_its_input_is_flagged(db, store):
 
 def test_two_builds_of_a_model_are_flagged(db, store):
     fill(store, "one", [A], [(trial(A), 0.5), (trial(A, "cs"), 0.5)])
-    with Recorder(store) as recorder:
-        recorder.reopen_trials([trial(A).id])
+    with SweepWriter(store) as writer:
+        writer.reopen_trials([trial(A).id])
         outputs = {name: noisy(split, 0.5, 1) for name, split in SPLITS.items()}
-        recorder.finish_trial(trial(A).id, result(recorder, outputs, weights="rebuilt"))
+        writer.finish_trial(trial(A).id, result(writer, outputs, weights="rebuilt"))
     assert column(rows(db, "leaderboard"), "flags") == ["mixed_weights"] * 2
 
 

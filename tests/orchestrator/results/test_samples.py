@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from orchestrator.results.samples import mark_repeats
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import NewSweep
+from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.filling import SCORING, SPLITS, drgctl, model, result, rows, trial
 
 DIVERSE = trial(model(), "dcs", rho=0.1)
@@ -16,11 +16,11 @@ OUTPUTS = [TARGETS[0], "", "- mass, mass and MASS", "a\x1b[2J\nb", *TARGETS[4:]]
 @pytest.fixture(autouse=True)
 def stored(store):
     candidates = [["no no change", text] for text in OUTPUTS]
-    with Recorder(store) as recorder:
-        recorder.plan(NewSweep("one", "", SCORING, [model()], [DIVERSE]))
+    with SweepWriter(store) as writer:
+        writer.plan(NewSweep("one", "", SCORING, [model()], [DIVERSE]))
         splits = {"test": SPLITS["test"]}
-        recorder.finish_trial(
-            DIVERSE.id, result(recorder, {"test": OUTPUTS}, splits, candidates=candidates)
+        writer.finish_trial(
+            DIVERSE.id, result(writer, {"test": OUTPUTS}, splits, candidates=candidates)
         )
 
 

@@ -10,7 +10,6 @@ from drg.data.samples import Sample
 from drg.metrics import References, ScoreSettings
 from drg.training.records import Progress, TrainingResult
 from orchestrator.cli import main
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import (
     NewModel,
     NewSweep,
@@ -19,6 +18,7 @@ from orchestrator.store.records import (
     SplitResult,
     TrialResult,
 )
+from orchestrator.store.sweep_writer import SweepWriter
 
 SCORING = ScoreSettings(meteor=False)
 WORDS = [f"w{i}" for i in range(200)]
@@ -80,10 +80,10 @@ def noisy(split, quality, seed):
     ]
 
 
-def result(recorder, outputs, splits=SPLITS, score=SCORING, weights="w", candidates=None):
+def result(writer, outputs, splits=SPLITS, score=SCORING, weights="w", candidates=None):
     parts = {}
     for name, split in splits.items():
-        split_id = recorder.add_split(split, [i % 4 == 0 for i in range(len(split))])
+        split_id = writer.add_split(split, [i % 4 == 0 for i in range(len(split))])
         scores = Scores.of(References([s.target for s in split], score), outputs[name])
         parts[name] = SplitResult(split_id, outputs[name], scores, candidates)
     return TrialResult(parts, weights=weights, seconds=0.5, environment={"torch": "2.11"})
@@ -91,10 +91,10 @@ def result(recorder, outputs, splits=SPLITS, score=SCORING, weights="w", candida
 
 def fill(store, name, models, systems, splits=SPLITS, score=SCORING):
     """`systems` pairs each trial with its quality or its outputs, for all splits or by split."""
-    with Recorder(store) as recorder:
-        recorder.plan(NewSweep(name, f"name: {name}\n", score, models, [t for t, _ in systems]))
+    with SweepWriter(store) as writer:
+        writer.plan(NewSweep(name, f"name: {name}\n", score, models, [t for t, _ in systems]))
         for each in models:
-            recorder.finish_model(
+            writer.finish_model(
                 each.id,
                 checkpoint=str(store.folder / "models" / each.id),
                 weights="w",
@@ -106,4 +106,4 @@ def fill(store, name, models, systems, splits=SPLITS, score=SCORING):
             for key, split in splits.items():
                 how = given[key] if isinstance(given, dict) else given
                 outputs[key] = how if isinstance(how, list) else noisy(split, how, each.id + key)
-            recorder.finish_trial(each.id, result(recorder, outputs, splits, score))
+            writer.finish_trial(each.id, result(writer, outputs, splits, score))

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -38,10 +39,10 @@ class Postgres:
     def url(self, database):
         return f"postgresql://drg:{self.password}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name = f"store_{secrets.token_hex(4)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def new_schema(self):
@@ -83,6 +84,15 @@ def postgres():
     server = Postgres(Path(found).resolve().parent)
     atexit.register(server.remove)
     return server
+
+
+def namespace(flag, setup):
+    """A prefix that runs a command in a new namespace, or None where that is not allowed."""
+    prefix = ["unshare", flag, "sh", "-c", f'{setup} && exec "$@"', "sh"]
+    with suppress(FileNotFoundError):
+        if subprocess.run([*prefix, "true"], capture_output=True).returncode == 0:
+            return prefix
+    return None
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

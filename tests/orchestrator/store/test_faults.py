@@ -8,8 +8,8 @@ import traceback
 import pytest
 
 from orchestrator.store import StoreError, database, open_store, queries
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import NewSweep
+from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.filling import (
     SCORING,
     SPLITS,
@@ -81,12 +81,12 @@ def test_a_crash_of_the_server_inside_a_transaction_is_survived(monkeypatch):
         restart.start()
         database.insert_many(*arguments)
 
-    with open_store(db, create=True) as store, Recorder(store) as recorder:
-        recorder.plan(PLAN)
-        finished = result(recorder, OUTPUTS)
-        recorder.finish_trial(TRIALS[0].id, finished)
+    with open_store(db, create=True) as store, SweepWriter(store) as writer:
+        writer.plan(PLAN)
+        finished = result(writer, OUTPUTS)
+        writer.finish_trial(TRIALS[0].id, finished)
         monkeypatch.setattr("orchestrator.store.scores.insert_many", crash_first)
-        recorder.finish_trial(TRIALS[1].id, finished)
+        writer.finish_trial(TRIALS[1].id, finished)
     restart.join()
     assert rows(db, "sql", "SELECT COUNT(*) AS n FROM sample_results") == [{"n": 160}]
 
@@ -151,20 +151,20 @@ def test_an_error_quotes_no_text(store):
 def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
     db = str(tmp_path / "store.db")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with open_store(db, create=True) as store, Recorder(store) as recorder:
-        recorder.plan(PLAN)
-        finished = result(recorder, OUTPUTS)
+    with open_store(db, create=True) as store, SweepWriter(store) as writer:
+        writer.plan(PLAN)
+        finished = result(writer, OUTPUTS)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, limits[1]))
         try:
             with pytest.raises(StoreError, match=r"disk is full.*free space"):
                 for each in TRIALS:
-                    recorder.finish_trial(each.id, finished)
+                    writer.finish_trial(each.id, finished)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         stored = len(queries.finished_trials(store))
         assert 0 < stored < len(TRIALS)
         assert rows(db, "sql", "SELECT COUNT(*) AS n FROM sample_results") == [{"n": stored * 80}]
         for each in TRIALS:
-            recorder.finish_trial(each.id, finished)
+            writer.finish_trial(each.id, finished)
     assert len(rows(db, "leaderboard")) == len(TRIALS)
     assert rows(db, "sql", "PRAGMA integrity_check") == [{"integrity_check": "ok"}]

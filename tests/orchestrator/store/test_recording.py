@@ -8,8 +8,8 @@ from drg.data.samples import Image, Sample
 from drg.metrics import ScoreSettings, score
 from orchestrator.results.scoring import Scorer
 from orchestrator.store import open_store, queries
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import NewSweep
+from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.filling import (
     SCORING,
     SPLITS,
@@ -55,9 +55,9 @@ def test_the_leaderboard_view_has_the_scores_of_the_outputs(db, store):
 def test_the_sample_view_keeps_any_text(db, store):
     odd = ["a 'b'\n\"c\"\t\\N 肺 😀", "", "nul\0here"]
     outputs = {name: odd + texts[3:] for name, texts in OUTPUTS.items()}
-    with Recorder(store) as recorder:
-        recorder.plan(PLAN)
-        recorder.finish_trial(DIVERSE.id, result(recorder, outputs, candidates=[odd] * 40))
+    with SweepWriter(store) as writer:
+        writer.plan(PLAN)
+        writer.finish_trial(DIVERSE.id, result(writer, outputs, candidates=[odd] * 40))
     kept = [*odd[:2], "nul here"]
     assert hypotheses(db)[:3] == kept
     (row,) = rows(db, "sql", "SELECT * FROM sample_results WHERE sample_id = 'test1'")
@@ -69,27 +69,27 @@ def test_the_sample_view_keeps_any_text(db, store):
 
 
 def test_a_trial_is_stored_whole_or_not_at_all(db, store):
-    with Recorder(store) as recorder:
-        recorder.plan(PLAN)
-        whole = result(recorder, OUTPUTS)
+    with SweepWriter(store) as writer:
+        writer.plan(PLAN)
+        whole = result(writer, OUTPUTS)
         short = replace(whole.splits["test"], outputs=["only one"])
         with pytest.raises(ValueError, match="1 outputs for a split of 40"):
-            recorder.finish_trial(GREEDY.id, replace(whole, splits={**whole.splits, "test": short}))
+            writer.finish_trial(GREEDY.id, replace(whole, splits={**whole.splits, "test": short}))
     assert count(db, "outputs") == count(db, "scores") == 0
     assert not queries.finished_trials(store)
 
 
 def test_the_first_result_stays_until_the_trial_is_reopened(db, store):
-    with Recorder(store) as recorder:
-        recorder.plan(PLAN)
-        recorder.finish_trial(GREEDY.id, result(recorder, OUTPUTS))
-        rebuilt = result(recorder, OTHER_OUTPUTS, weights="rebuilt")
-        recorder.finish_trial(GREEDY.id, rebuilt)
-        recorder.fail_trial(GREEDY.id, "late")
-        assert not recorder.start_trial(GREEDY.id)
-        recorder.reopen_trials([GREEDY.id])
+    with SweepWriter(store) as writer:
+        writer.plan(PLAN)
+        writer.finish_trial(GREEDY.id, result(writer, OUTPUTS))
+        rebuilt = result(writer, OTHER_OUTPUTS, weights="rebuilt")
+        writer.finish_trial(GREEDY.id, rebuilt)
+        writer.fail_trial(GREEDY.id, "late")
+        assert not writer.start_trial(GREEDY.id)
+        writer.reopen_trials([GREEDY.id])
         assert hypotheses(db) == OUTPUTS["test"]
-        recorder.finish_trial(GREEDY.id, rebuilt)
+        writer.finish_trial(GREEDY.id, rebuilt)
     assert hypotheses(db) == OTHER_OUTPUTS["test"]
     assert queries.finished_trials(store)[GREEDY.id].weights == "rebuilt"
     assert count(db, "samples") == count(db, "sample_scores") == 80
@@ -134,18 +134,15 @@ def test_images_are_stored_once_and_follow_a_move(store, tmp_path):
     def study(folder):
         return [Sample("007", "", "clear", "p", (Image(tmp_path / folder / "a.png", "digest"),))]
 
-    with Recorder(store) as recorder:
-        first, moved = recorder.add_split(study("old")), recorder.add_split(study("new"))
+    with SweepWriter(store) as writer:
+        first, moved = writer.add_split(study("old")), writer.add_split(study("new"))
     assert first == moved
     assert queries.split_samples(store, first) == study("new")
 
 
-def test_deleting_a_sweep_frees_only_what_no_other_uses(db, store, tmp_path):
-    store.folder = tmp_path / "runs"
+def test_deleting_a_sweep_frees_only_what_no_other_uses(db, store):
     base, own, dropped = model(seed=1), model(seed=2), model(seed=3)
     staged = replace(model(seed=1, scst_epochs=1), base_id=base.id)
-    for each in (MODEL, base, own, dropped, staged):
-        (tmp_path / "runs" / "models" / each.id).mkdir(parents=True)
     fill(store, "kept", [MODEL, staged, base], [(GREEDY, 0.5), (trial(staged), 0.5)])
     fill(store, "gone", [dropped], [(trial(dropped), 0.5)])
     gone = [(GREEDY, 0.5), (DIVERSE, 0.5), (trial(own), 0.5), (trial(base), 0.5)]
@@ -154,8 +151,7 @@ def test_deleting_a_sweep_frees_only_what_no_other_uses(db, store, tmp_path):
 
     drgctl(db, "delete", "gone", exit_code=1)  # nobody answers its question
     assert "4 trials and 2 models" in drgctl(db, "delete", "gone", "--yes").stderr
-    left = {path.name for path in (tmp_path / "runs" / "models").iterdir()}
-    assert left == queries.all_models(store).keys() == {MODEL.id, base.id, staged.id}
+    assert queries.all_models(store).keys() == {MODEL.id, base.id, staged.id}
     assert rows(db, "leaderboard") == before
     drgctl(db, "delete", "kept", "--yes")
     assert [count(db, table) for table in ("samples", "outputs", "draws", "curves")] == [0] * 4
@@ -166,10 +162,10 @@ def test_an_ensemble_keeps_its_members_and_their_bases_and_fails_with_them(db, s
     staged = replace(model(seed=1, scst_epochs=1), base_id=base.id)
     both = replace(model(ensemble=2), member_ids=[staged.id, plain.id])
     fill(store, "other", [MODEL], [(GREEDY, 0.5)])
-    with Recorder(store) as recorder:
+    with SweepWriter(store) as writer:
         for _ in range(2):
-            recorder.plan(replace(PLAN, models=[base, plain, staged, both], trials=[trial(both)]))
-        recorder.fail_model(base.id, "no memory")
+            writer.plan(replace(PLAN, models=[base, plain, staged, both], trials=[trial(both)]))
+        writer.fail_model(base.id, "no memory")
     drgctl(db, "delete", "other", "--yes")
     states = {key: stored.state for key, stored in queries.all_models(store).items()}
     assert states == dict.fromkeys([base.id, staged.id, both.id], "failed") | {plain.id: "queued"}
@@ -178,8 +174,8 @@ def test_an_ensemble_keeps_its_members_and_their_bases_and_fails_with_them(db, s
 
 
 def test_a_running_sweep_is_not_deleted(db, store):
-    with Recorder(store) as recorder:
-        recorder.plan(PLAN)
+    with SweepWriter(store) as writer:
+        writer.plan(PLAN)
         assert "is running" in drgctl(db, "delete", "one", "--yes", exit_code=2).stderr
 
 

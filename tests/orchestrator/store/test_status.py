@@ -10,9 +10,9 @@ from sqlalchemy import update
 from drg.training.records import Progress
 from orchestrator.commands import status
 from orchestrator.store import liveness
-from orchestrator.store.recorder import Recorder
 from orchestrator.store.records import NewSweep
 from orchestrator.store.schema import drivers
+from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.filling import SCORING, drgctl, fill, model, rows, trial
 
 MODELS = [model(), model(beta=0.5)]
@@ -28,35 +28,35 @@ def counts(db):
 def test_every_state_is_counted_and_a_rerun_queues_the_failed(db, store):
     fill(store, "one", MODELS[:1], [(TRIALS[0], 0.5)])
     assert counts(db) == ("finished", [0, 0, 1, 0])
-    with Recorder(store) as recorder:
-        recorder.plan(PLAN)
-        recorder.start_trial(TRIALS[1].id)
+    with SweepWriter(store) as writer:
+        writer.plan(PLAN)
+        writer.start_trial(TRIALS[1].id)
         assert counts(db) == ("running", [2, 1, 1, 0])
-        recorder.fail_trial(TRIALS[1].id, "out of memory")
-        recorder.fail_model(MODELS[1].id, "the loss became NaN")
+        writer.fail_trial(TRIALS[1].id, "out of memory")
+        writer.fail_model(MODELS[1].id, "the loss became NaN")
     assert counts(db) == ("failed", [0, 0, 1, 3])
     errors = rows(db, "status")[0]["errors"]
     assert {"model_id": MODELS[1].id, "error": "the loss became NaN"} in errors
     assert f"trial {TRIALS[1].id[:8]} failed: out of memory" in drgctl(db, "status").stdout
-    with Recorder(store) as recorder:
-        recorder.plan(PLAN)
+    with SweepWriter(store) as writer:
+        writer.plan(PLAN)
     assert counts(db) == ("stopped", [3, 0, 1, 0])
 
 
 def test_a_failed_stage_fails_those_that_start_from_it(db, store):
     later = replace(model(scst_epochs=1), base_id=MODELS[0].id)
-    with Recorder(store) as recorder:
-        recorder.plan(NewSweep("one", "", SCORING, [later, MODELS[0]], [trial(later)]))
-        recorder.fail_model(MODELS[0].id, "the loss became NaN")
+    with SweepWriter(store) as writer:
+        writer.plan(NewSweep("one", "", SCORING, [later, MODELS[0]], [trial(later)]))
+        writer.fail_model(MODELS[0].id, "the loss became NaN")
     (row,) = rows(db, "status")
     assert (row["failed"], row["models_failed"]) == (1, 2)
 
 
 def test_work_has_one_live_owner(store):
-    with Recorder(store) as second:
-        with Recorder(store) as first:
+    with SweepWriter(store) as second:
+        with SweepWriter(store) as first:
             first.plan(PLAN)
-            claims = [recorder.start_model(MODELS[0].id) for recorder in (first, first, second)]
+            claims = [writer.start_model(MODELS[0].id) for writer in (first, first, second)]
             assert claims == [True, True, False]
         assert second.start_model(MODELS[0].id)
 
@@ -64,12 +64,12 @@ def test_work_has_one_live_owner(store):
 DRIVER = """
 import sys
 from orchestrator.store import open_store
-from orchestrator.store.recorder import Recorder
+from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.test_status import PLAN
 
-with open_store(sys.argv[1]) as store, Recorder(store) as recorder:
-    recorder.plan(PLAN)
-    recorder.start_trial(PLAN.trials[0].id)
+with open_store(sys.argv[1]) as store, SweepWriter(store) as writer:
+    writer.plan(PLAN)
+    writer.start_trial(PLAN.trials[0].id)
     print(flush=True)
     sys.stdin.read()
 """
@@ -86,8 +86,8 @@ def test_a_killed_driver_is_not_running(db, store, pytestconfig):
 
 def test_a_driver_elsewhere_runs_until_it_falls_silent(db, store, monkeypatch):
     monkeypatch.setattr(liveness, "HEARTBEAT_SECONDS", 600)
-    with Recorder(store) as recorder:
-        recorder.plan(PLAN)
+    with SweepWriter(store) as writer:
+        writer.plan(PLAN)
         store.write(lambda c: c.execute(update(drivers).values(machine="other", pid=2**30)))
         assert counts(db)[0] == "running"
         long_ago = datetime.now(UTC) - 2 * liveness.SILENCE
@@ -98,17 +98,17 @@ def test_a_driver_elsewhere_runs_until_it_falls_silent(db, store, monkeypatch):
 def test_watch_shows_progress_until_the_sweep_ends(db, store, monkeypatch):
     monkeypatch.setattr(liveness, "HEARTBEAT_SECONDS", 0.02)
     monkeypatch.setattr(status, "REFRESH_SECONDS", 0.02)
-    recorder = Recorder(store).__enter__()
-    recorder.plan(PLAN)
-    recorder.start_model(MODELS[0].id)
-    recorder.report(MODELS[0].id, Progress(30, 1200, 1, 2.5, {}))
+    writer = SweepWriter(store).__enter__()
+    writer.plan(PLAN)
+    writer.start_model(MODELS[0].id)
+    writer.report(MODELS[0].id, Progress(30, 1200, 1, 2.5, {}))
     while "step 30 of 1,200, loss 2.500" not in drgctl(db, "status").stdout:
         time.sleep(0.02)
     show = status._print
 
     def show_then_end(*arguments):
         show(*arguments)
-        threading.Thread(target=recorder.__exit__, args=[None] * 3).start()
+        threading.Thread(target=writer.__exit__, args=[None] * 3).start()
 
     monkeypatch.setattr(status, "_print", show_then_end)
     first, last = [x for x in drgctl(db, "status", "--watch").stdout.splitlines() if "0/2" in x]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -54,15 +53,6 @@ def until(condition, seconds=120):
     return value
 
 
-def namespace(flag, setup):
-    """A prefix that runs a command in a new namespace, or None where that is not allowed."""
-    prefix = ["unshare", flag, "sh", "-c", f'{setup} && exec "$@"', "sh"]
-    with suppress(FileNotFoundError):
-        if subprocess.run([*prefix, "true"], capture_output=True).returncode == 0:
-            return prefix
-    return None
-
-
 class Sweep:
     """It uses one thread a trial, so that its results are the same on any number of cores."""
 
@@ -70,7 +60,9 @@ class Sweep:
         self.folder = grid.parent
         self._out, self._err = tempfile.TemporaryFile("a+"), tempfile.TemporaryFile("a+")  # noqa: SIM115
         self._seen = set()
-        command = [sys.executable, "-m", "orchestrator", "sweep", "--grid", grid.name, "--gpus=0"]
+        command = [sys.executable, "-m", "orchestrator", "sweep", "--grid", grid.name]
+        if not any(str(option).startswith("--gpus=") for option in options):
+            command.append("--gpus=0")
         self.process = psutil.Popen(
             [*prefix, *command, "--cpus-per-trial=1", "--format=json", *map(str, options)],
             cwd=self.folder,
@@ -143,7 +135,7 @@ def titled(processes, text):
 def saved_epochs(storage):
     """How far each unfinished training's resume state has come."""
     epochs = {}
-    for path in storage.glob("unfinished/*/*/state"):
+    for path in storage.glob("unfinished/*/state"):
         with suppress(FileNotFoundError), safe_open(path, "np") as state:
             epochs[path.parent.name] = json.loads(state.metadata()["notes"])["history"]["epochs"]
     return epochs

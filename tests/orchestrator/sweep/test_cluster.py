@@ -46,8 +46,11 @@ def test_two_sweeps_share_work_and_outlive_a_node_and_the_database(cluster, s3, 
     whole = write_grid(tmp_path / "whole")
     part = write_grid(tmp_path / "part", name="part", train=GRID["train"] | {"beta": 0.6})
 
+    def own(part):
+        return [storage / "stores" / name / part for name in (storage / "stores").entries()]
+
     def resumable():
-        folders = [storage / "unfinished" / name for name in (storage / "unfinished").entries()]
+        folders = own("unfinished")
         return [name for f in folders for name in f.entries() if (f / name / "state").exists()]
 
     options = ["--db", db, "--storage", storage]
@@ -69,7 +72,7 @@ def test_two_sweeps_share_work_and_outlive_a_node_and_the_database(cluster, s3, 
     assert [len(board) for board in boards] == [6, 4]
     assert results(db) == undisturbed()
     assert [status["state"] for status in rows(db, "status")] == ["finished", "finished"]
-    assert len((storage / "models").entries()) == 2
+    assert [len(folder.entries()) for folder in own("models")] == [2]
     assert resumable() == []
     for secret in (CANARY, server.password):
         assert secret not in logs

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from tests.orchestrator.store.filling import rows
+from tests.orchestrator.store.servers import namespace
 from tests.orchestrator.sweep.driving import (
     GRID,
     Sweep,
-    namespace,
     results,
     saved_epochs,
     title,
@@ -55,7 +55,7 @@ def test_a_sweep_survives_sigkill_ctrl_c_and_sigterm(tmp_path):
     with Sweep(grid, "--no-dashboard") as sweep:
         sweep.finish()
     assert results(runs) == undisturbed()
-    assert not list(runs.glob("unfinished/*/*"))
+    assert not list(runs.glob("unfinished/*"))
 
 
 def test_a_full_disk_and_a_lack_of_memory_fail_their_trainings_by_name(tmp_path):

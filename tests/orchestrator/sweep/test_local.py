@@ -17,12 +17,12 @@ import pytest
 
 import drg
 from tests.orchestrator.store.filling import drgctl, rows
+from tests.orchestrator.store.servers import namespace
 from tests.orchestrator.sweep.driving import (
     CANARY,
     GRID,
     Sweep,
     files_with,
-    namespace,
     query,
     results,
     saved_epochs,

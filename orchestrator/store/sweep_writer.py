@@ -19,7 +19,7 @@ from orchestrator.store.records import NewSweep, Settings, TrialResult
 from orchestrator.store.schema import curves, models, trials
 
 
-class Recorder:
+class SweepWriter:
     """A context in which this process counts as a live driver. Any thread may call it."""
 
     def __init__(self, store: Store) -> None:
@@ -91,7 +91,7 @@ class Recorder:
         self.store.write(work)
 
     def finish_trial(self, trial_id: str, result: TrialResult) -> None:
-        self.store.write(lambda db: writing.finish_trial(db, trial_id, result))
+        writing.finish_trial(self.store, trial_id, result)
 
     def fail_model(self, model_id: str, error: str) -> None:
         """Later stages, ensembles and the unfinished trials fail with it."""

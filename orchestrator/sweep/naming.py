@@ -1,0 +1,37 @@
+"""A sweep's name belongs to its grid. A rerun may change the sweep, and another study may not."""
+
+from drg.errors import InputError
+from orchestrator.output import note
+from orchestrator.store import Store, imported, queries
+from orchestrator.sweep.plan import Plan
+
+
+def check_name(plan: Plan, store: Store) -> None:
+    """Refuse a name that is another study's, and tell of trials that the grid no longer has."""
+    grid = plan.grid
+    sweep = next((one for one in queries.all_sweeps(store) if one.name == grid.name), None)
+    if sweep is None:
+        return
+    same_file = plan.file and store.relative(plan.file) == sweep.file
+    if not same_file and not _same_data(plan, store, sweep):
+        source = f", from {(store.folder / sweep.file).resolve()}" if sweep.file else ""
+        raise InputError(
+            f"{grid.document.path}: the store already has a sweep named {grid.name} on other "
+            f"data{source}; give this grid a `name` of its own, or `drgctl delete` that sweep"
+        )
+    listed = queries.all_trials(store, grid.name).values()
+    if dropped := sum(trial.kind == "model" and trial.id not in plan.trials for trial in listed):
+        note(
+            f"This grid drops {dropped:,} of the trials of the sweep {grid.name}. "
+            "They stay in the store, and return with a grid that has them."
+        )
+
+
+def _same_data(plan: Plan, store: Store, sweep: queries.Sweep) -> bool:
+    if sweep.data_id:
+        return sweep.data_id == plan.data_id
+    # Only its test samples are known, and a new split may have put them anywhere.
+    split_id = imported.sweep_split(store, sweep.name, "test")
+    stored = queries.split_samples(store, split_id) if split_id else []
+    known = {s.target for split in (plan.data.train, *plan.data.splits.values()) for s in split}
+    return 2 * sum(sample.target in known for sample in stored) >= len(stored)

@@ -3,14 +3,13 @@
 import base64
 import io
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from PIL import Image as Pillow
 
-from drg.data.images import pixels
+from drg.data.images import pixels, thread_pool
 from drg.data.samples import Image
 from drg.errors import InputError
 from drg.metrics import PRESETS, max_trr
@@ -107,7 +106,7 @@ def _systems(ranking: Ranking) -> list[System]:
 
 def _thumbnails(images: Sequence[Image]) -> dict[Image, str | None]:
     distinct = list(dict.fromkeys(images))
-    with ThreadPoolExecutor() as pool:
+    with thread_pool() as pool:
         return dict(zip(distinct, pool.map(_thumbnail, distinct), strict=True))
 
 

@@ -6,13 +6,23 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from drg.decoding.causal import decode as decode
     from drg.generator import load as load
+    from drg.metrics import Metric as Metric
     from drg.metrics import score as score
+    from drg.registry import load_plugins as load_plugins
+    from drg.registry import setting as setting
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that scoring and reading a store never pay for torch.
-_HOMES = {"decode": "drg.decoding.causal", "load": "drg.generator", "score": "drg.metrics"}
-__all__ = ["decode", "load", "score"]
+_HOMES = {
+    "Metric": "drg.metrics",
+    "decode": "drg.decoding.causal",
+    "load": "drg.generator",
+    "load_plugins": "drg.registry",
+    "score": "drg.metrics",
+    "setting": "drg.registry",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:

@@ -9,8 +9,7 @@ import numpy as np
 
 from drg.data import Sample
 from drg.metrics import LOWER_IS_BETTER, References, ScoreSettings, corpus_scores, tokenize
-from drg.metrics.cider import Cider
-from drg.metrics.registry import COLUMNS, METRICS
+from drg.metrics.cider import Cider, CiderD
 from drg.models.features import FeatureCache
 
 # Raise it when the same data would give other baselines.
@@ -41,14 +40,15 @@ def constant_report(train: Sequence[Sample], val: Sequence[Sample], scoring: Sco
         rough = Cider(targets, sigma).score(candidates, targets, partners).mean(1)
         finalists += [commonest[index] for index in (-rough).argsort(kind="stable")[:_FINALISTS]]
 
-    # METEOR would need Java, and the least repetitive report is no baseline.
-    metric = scoring.metric
-    if METRICS[COLUMNS[metric]].measure is None or metric in LOWER_IS_BETTER:
-        metric = "cider"
+    # Java or a GPU would be slow, and the least repetitive report is no baseline.
+    metric, column = scoring.ranking, scoring.metric
+    if metric.needs or column in LOWER_IS_BETTER:
+        metric, column = CiderD(), "cider"
+    sign = -1 if metric.lower_is_better else 1
 
     def merit(text: str) -> float:
-        statistics = references.statistics([text] * len(references), [COLUMNS[metric]])
-        return corpus_scores(statistics)[metric] or 0.0
+        statistics = references.statistics([text] * len(references), [metric])
+        return sign * (corpus_scores(statistics)[column] or 0.0)
 
     return max(dict.fromkeys(finalists), key=merit)
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from drg.errors import InputError, SettingError
+from drg.registry import load_plugins
 from orchestrator.output import STYLES
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -28,6 +29,14 @@ format_option = click.option(
     default="table",
     show_default=True,
     help="How rows are printed.",
+)
+plugin_option = click.option(
+    "--plugin",
+    multiple=True,
+    metavar="FILE",
+    expose_value=False,
+    callback=lambda _, __, files: load_plugins(files),
+    help="A Python file with components of your own. Repeatable; also read from DRG_PLUGINS.",
 )
 sweep_option = click.option("--sweep", metavar="NAME", help="The sweep. Default: the latest.")
 metric_option = click.option(

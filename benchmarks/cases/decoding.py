@@ -14,7 +14,7 @@ from benchmarks.baselines.generate import generate
 from benchmarks.bench import Bench, dense_weights
 from benchmarks.measure import Row, agreement, best_size, side_by_side
 from drg.data import Sample
-from drg.metrics import References, corpus_scores
+from drg.metrics import METRICS, References, corpus_scores
 from drg.models.text.model import TextModel
 from drg.settings import DecodeSettings
 
@@ -27,7 +27,7 @@ def _equal(ours: list[Any], theirs: list[Any], precision: str) -> tuple[str, boo
 
 def cider(outputs: list[str], samples: Sequence[Sample]) -> float:
     references = References([sample.target for sample in samples])
-    return corpus_scores(references.statistics(outputs, ["cider"]))["cider"] or 0.0
+    return corpus_scores(references.statistics(outputs, [METRICS["cider"]]))["cider"] or 0.0
 
 
 def _ours(

@@ -6,7 +6,7 @@ from functools import partial
 import drg
 from benchmarks.bench import Bench
 from benchmarks.measure import Row, side_by_side
-from drg.metrics import References, corpus_scores, tokenize
+from drg.metrics import METRICS, References, corpus_scores, tokenize
 
 
 def coco(hypotheses: list[str], references: list[str]) -> dict[str, float]:
@@ -24,7 +24,9 @@ def coco(hypotheses: list[str], references: list[str]) -> dict[str, float]:
 
 
 def fast_scores(hypotheses: list[str], references: list[str]) -> dict[str, float | None]:
-    statistics = References(references).statistics(hypotheses, ["bleu", "rouge_l", "cider"])
+    statistics = References(references).statistics(
+        hypotheses, map(METRICS.__getitem__, ["bleu", "rouge_l", "cider"])
+    )
     return corpus_scores(statistics)
 
 

@@ -1,12 +1,10 @@
 """Scores, their uncertainty, and health checks. Importing this does not load torch."""
 
 from drg.metrics.aggregate import corpus_scores, pack, sample_scores, unpack
-from drg.metrics.base import Statistics, mean_statistics
+from drg.metrics.base import Metric, Statistics, UnavailableError, mean_statistics
 from drg.metrics.cider import Cider
 from drg.metrics.health import Health, health
-from drg.metrics.meteor import Meteor, MeteorError
 from drg.metrics.references import References
-from drg.metrics.registry import COLUMNS, LOWER_IS_BETTER, METRICS
 from drg.metrics.repetition import max_trr
 from drg.metrics.scoring import score
 from drg.metrics.settings import PRESETS, ScoreSettings
@@ -20,6 +18,7 @@ from drg.metrics.significance import (
     interval,
     intervals,
 )
+from drg.metrics.standard import COLUMNS, LOWER_IS_BETTER, METRICS
 from drg.metrics.tokens import tokenize
 
 __all__ = [
@@ -30,11 +29,11 @@ __all__ = [
     "Cider",
     "Difference",
     "Health",
-    "Meteor",
-    "MeteorError",
+    "Metric",
     "References",
     "ScoreSettings",
     "Statistics",
+    "UnavailableError",
     "bootstrap",
     "compare",
     "corpus_scores",

@@ -1,28 +1,39 @@
 """From per-sample statistics to scores."""
 
 import io
+import json
 import math
 import zlib
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drg.metrics.base import Metric, Statistics
+from drg.metrics.base import Metric, Statistics, means
 from drg.metrics.ngrams import Floats
-from drg.metrics.registry import METRICS
+from drg.metrics.standard import METRICS
 
 
 def aggregate(sums: Statistics) -> dict[str, Floats]:
     """Scores by column from statistics summed in any way, keeping their leading dimensions.
 
-    A name that is not a registered metric holds the `mean_statistics` of an imported score.
+    A metric that aggregates in its own way is left out while its plugin is not loaded.
     """
     scores: dict[str, Floats] = {}
-    for name in [*(name for name in METRICS if name in sums), *sorted(sums.keys() - METRICS)]:
-        metric = METRICS.get(name) or Metric((name,), None)
-        values = np.moveaxis(metric.aggregate(sums[name]), -1, 0)
-        scores.update(zip(metric.columns, values, strict=True))
+    for key in [*(key for key in METRICS if key in sums), *sorted(sums.keys() - METRICS)]:
+        if metric := _metric_of(key):
+            values = np.moveaxis(metric.aggregate(sums[key]), -1, 0)
+            scores.update(zip(metric.headings, values, strict=True))
+        elif "{" not in key:  # a plain mean, such as an imported score
+            scores[key] = means(sums[key])[..., 0]
     return scores
+
+
+def _metric_of(key: str) -> Metric | None:
+    name, brace, settings = key.partition("{")
+    metric = Metric.registered().get(name)
+    if metric is None or not (brace or metric.is_built_in()):
+        return None
+    return metric.take(json.loads(brace + settings or "{}"))
 
 
 def sample_scores(statistics: Statistics) -> dict[str, list[float | None]]:

@@ -1,25 +1,28 @@
 """What a metric is, and what it is given."""
 
 import hashlib
-from collections.abc import Callable
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from drg.errors import DrgError
 from drg.metrics.ngrams import Floats, Ngrams, Overlap
+from drg.registry import Component
 
-# By metric name, [samples, k] arrays whose sums over any set of samples decide its scores.
+# By a metric's key, [samples, k] arrays whose sums over any set of samples decide its scores.
 Statistics: TypeAlias = dict[str, Floats]
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Tokenised texts."""
+    """Texts as they were written, and their scoring tokens."""
 
+    texts: list[str]
     tokens: list[list[str]]
 
     @cached_property
@@ -49,7 +52,7 @@ class Pairs:
     def tokens(self) -> "zip[tuple[list[str], list[str]]]":
         return zip(self.hypotheses.tokens, self.references.tokens, strict=True)
 
-    def texts(self) -> list[tuple[str, str]]:
+    def joined_tokens(self) -> list[tuple[str, str]]:
         return [(" ".join(output), " ".join(reference)) for output, reference in self.tokens()]
 
 
@@ -72,16 +75,60 @@ def ratio(above: ArrayLike, below: ArrayLike, undefined: float = 0.0) -> Floats:
     return result
 
 
-@dataclass(frozen=True)
-class Metric:
-    """Per-sample statistics, and how their sums become scores.
+class UnavailableError(DrgError):
+    """A metric cannot run here, for the reason given. The other metrics go on."""
 
-    Sample scores, corpus scores and the bootstrap all go through `aggregate`, which maps
-    [..., k] sums to [..., columns] scores.
-    """
 
-    columns: tuple[str, ...]
-    measure: Callable[[Pairs], Floats] | None  # None when it comes from elsewhere
-    aggregate: Callable[[Floats], Floats] = means
-    lower_is_better: bool = False
-    preset: str | None = None  # the only preset that reports it
+class Metric(Component):
+    """Define `score` for a mean over samples, or else `measure` and `aggregate`."""
+
+    kind = "metric"
+    section = "score"
+    columns: ClassVar[tuple[str, ...]] = ()  # if it gives more than one score
+    lower_is_better: ClassVar[bool] = False
+
+    def score(self, hypothesis: str, reference: str) -> float | None:
+        """One sample's score, from its texts as they were written. None if it has none."""
+        raise NotImplementedError(f"the metric {self.name} needs a score or a measure method")
+
+    def measure(self, pairs: Pairs) -> Floats:
+        """[samples, k] statistics, whose sums over any set of samples decide its scores."""
+        texts = list(zip(pairs.hypotheses.texts, pairs.references.texts, strict=True))
+        scores = {pair: self.score(*pair) for pair in dict.fromkeys(texts)}
+        return mean_statistics(np.array([scores[pair] for pair in texts], np.float64))
+
+    def aggregate(self, sums: Floats) -> Floats:
+        """[..., k] sums to [..., columns] scores: a sample's, a corpus's or a resample's."""
+        return means(sums)
+
+    def start(self) -> None:
+        """Begin a slow start-up, such as Java's, without waiting for it."""
+
+    def stop(self) -> None:
+        """Give up what `start` or `measure` holds on to."""
+
+    @property
+    def changed(self) -> dict[str, object]:
+        """The settings that are not at their defaults, which tell its variants apart."""
+        values = ((spec, getattr(self, spec.name)) for spec in self.declared())
+        return {spec.name: value for spec, value in values if value != spec.default}
+
+    @property
+    def headings(self) -> list[str]:
+        """This variant's columns, such as `negation_window_5`."""
+        suffix = "".join(f"_{key}_{value}" for key, value in self.changed.items())
+        return [f"{name}{suffix}".lower().replace("-", "_") for name in self.columns or [self.name]]
+
+    @property
+    def key(self) -> str:
+        """What its statistics are stored under. A plain mean's can be read without its code."""
+        if self.is_built_in() and not self.changed:
+            return self.name
+        if len(self.headings) == 1 and type(self).aggregate is Metric.aggregate:
+            return self.headings[0]
+        return self.name + json.dumps(self.changed)
+
+    @property
+    def revision(self) -> str:
+        """Stored scores of another revision are stale. A built-in metric's first is "1"."""
+        return "+".join(map(str, self.code().values()))

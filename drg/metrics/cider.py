@@ -82,11 +82,9 @@ def is_defined(references: list[list[str]]) -> bool:
     return any(tokens != references[0] for tokens in references)
 
 
-def measure(pairs: Pairs) -> Floats:
-    if not is_defined(pairs.references.tokens):
-        return mean_statistics([np.nan] * len(pairs.references.tokens))
-    cider = Cider(pairs.references.ngrams, pairs.sigma)
-    return mean_statistics(cider.score_overlap(pairs.overlap))
-
-
-CIDER = Metric(("cider",), measure)
+class CiderD(Metric, name="cider"):
+    def measure(self, pairs: Pairs) -> Floats:
+        if not is_defined(pairs.references.tokens):
+            return mean_statistics([np.nan] * len(pairs.references.tokens))
+        cider = Cider(pairs.references.ngrams, pairs.sigma)
+        return mean_statistics(cider.score_overlap(pairs.overlap))

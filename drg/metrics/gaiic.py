@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from drg.metrics import bleu, cider
 from drg.metrics.base import Metric, Pairs, means
+from drg.metrics.bleu import Bleu
+from drg.metrics.cider import CiderD
 from drg.metrics.ngrams import Floats
 
 
-def measure(pairs: Pairs) -> Floats:
-    return np.column_stack([cider.measure(pairs), bleu.measure(pairs)])
+class Gaiic(Metric, name="gaiic"):
+    def measure(self, pairs: Pairs) -> Floats:
+        return np.column_stack([CiderD().measure(pairs), Bleu().measure(pairs)])
 
-
-def aggregate(sums: Floats) -> Floats:
-    return (2 * means(sums[..., :2]) + bleu.aggregate(sums[..., 2:])[..., -1:]) / 3
-
-
-GAIIC = Metric(("gaiic",), measure, aggregate, preset="gaiic")
+    def aggregate(self, sums: Floats) -> Floats:
+        return (2 * means(sums[..., :2]) + Bleu().aggregate(sums[..., 2:])[..., -1:]) / 3

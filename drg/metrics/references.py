@@ -1,12 +1,14 @@
 """References, processed once and then compared with any number of systems."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from drg.errors import InputError
-from drg.metrics import cider
-from drg.metrics.base import Corpus, Pairs, Statistics
-from drg.metrics.registry import METRICS
+import numpy as np
+
+from drg.errors import DrgError, InputError
+from drg.metrics.base import Corpus, Metric, Pairs, Statistics, UnavailableError
+from drg.metrics.cider import is_defined
+from drg.metrics.ngrams import Floats
 from drg.metrics.settings import PRESETS, ScoreSettings
 from drg.metrics.tokens import cut_like_r2gen, restore_unknown
 
@@ -22,7 +24,8 @@ class References:
     ) -> None:
         self.settings = settings or ScoreSettings()
         preset = PRESETS[self.settings.preset]
-        tokens = list(map(preset.tokenize, _checked(texts, "references")))
+        texts = _checked(texts, "references")
+        tokens = list(map(preset.tokenize, texts))
         if not any(tokens):
             raise InputError("there is nothing to score against: no reference has any text")
         if self.settings.cut_references and preset.cut:
@@ -30,7 +33,7 @@ class References:
                 raise self.settings.error("cut_references", "needs the training reports")
             known = map(preset.tokenize, _checked(train, "training reports"))
             tokens = cut_like_r2gen(tokens, known, *preset.cut)
-        self.corpus = Corpus(tokens)
+        self.corpus = Corpus(texts, tokens)
         content = "\n".join(map(" ".join, tokens)).encode(errors="surrogatepass")
         digest = hashlib.sha256(content).hexdigest()[:12]
         # Scores compare only when their signatures are equal.
@@ -42,7 +45,7 @@ class References:
     @property
     def undefined(self) -> dict[str, str]:
         """The columns that no system can have a score in, each with the reason."""
-        if cider.is_defined(self.corpus.tokens):
+        if is_defined(self.corpus.tokens):
             return {}
         return {"cider": "CIDEr weighs words by rarity, so it needs two different references"}
 
@@ -59,16 +62,43 @@ class References:
                 "give one of each for every sample"
             )
         tokens = {text: self.tokenize(text) for text in set(texts)}
-        outputs = Corpus([tokens[text] for text in texts])
+        outputs = Corpus(texts, [tokens[text] for text in texts])
         return Pairs(outputs, self.corpus, PRESETS[self.settings.preset].sigma)
 
     def statistics(
-        self, hypotheses: Iterable[str], metrics: Sequence[str] | None = None
+        self, hypotheses: Iterable[str], metrics: Iterable[Metric] | None = None
     ) -> Statistics:
-        """Measure the named metrics, by default all of them. METEOR comes from `Meteor`."""
+        """Measure these metrics: by default, those of the settings that need nothing else."""
         pairs = self.pair(hypotheses)
-        names = self.settings.metrics if metrics is None else metrics
-        return {name: measure(pairs) for name in names if (measure := METRICS[name].measure)}
+        if metrics is None:
+            metrics = (metric for metric in self.settings.chosen if not metric.needs)
+        return {metric.key: _measure(metric, pairs) for metric in metrics}
+
+    def available(self, hypotheses: Iterable[str]) -> tuple[Statistics, dict[str, str]]:
+        """Measure every metric that can run here, and give each missing column's reason."""
+        pairs, statistics, missing = self.pair(hypotheses), {}, self.undefined
+        for metric in self.settings.chosen:
+            metric.start()
+        for metric in sorted(self.settings.chosen, key=lambda metric: bool(metric.needs)):
+            try:
+                statistics[metric.key] = _measure(metric, pairs)
+            except UnavailableError as error:
+                missing |= dict.fromkeys(metric.headings, str(error))
+        return statistics, missing
+
+
+def _measure(metric: Metric, pairs: Pairs) -> Floats:
+    """A mistake in a plugin is named here, before it can become a stored score."""
+    values = np.asarray(metric.measure(pairs), np.float64)
+    if values.ndim != 2 or len(values) != len(pairs.references.texts):
+        problem = f"must measure an array [samples, statistics], not one of {list(values.shape)}"
+    elif not np.isfinite(values).all():
+        problem = "gave a number that is not finite; return None for a sample that has no score"
+    elif np.shape(metric.aggregate(values[:3])) != (len(values[:3]), len(metric.headings)):
+        problem = f"must give one number for each of its columns: {', '.join(metric.headings)}"
+    else:
+        return values
+    raise DrgError(f"the metric {metric.name} {problem}")
 
 
 def _checked(texts: Iterable[str], what: str) -> list[str]:

@@ -14,13 +14,15 @@ def max_trr(tokens: Sequence[Hashable]) -> float | None:
     return max(Counter(tokens).values()) / len(tokens) if tokens else None
 
 
-def measure(pairs: Pairs) -> Floats:
+class Repetition(Metric, name="repetition"):
     """maxTRR, and the share of an output's trigrams that came earlier in it too."""
-    ngrams = pairs.hypotheses.ngrams
-    commonest = np.array([max_trr(tokens) for tokens in pairs.hypotheses.tokens], np.float64)
-    repeated = ratio(ngrams.sum(ngrams.count - 1)[:, 2], ngrams.totals[:, 2])
-    repeated[ngrams.lengths == 0] = np.nan
-    return mean_statistics(np.column_stack([commonest, repeated]))
 
+    columns = ("max_trr", "repeated_trigrams")
+    lower_is_better = True
 
-REPETITION = Metric(("max_trr", "repeated_trigrams"), measure, lower_is_better=True)
+    def measure(self, pairs: Pairs) -> Floats:
+        ngrams = pairs.hypotheses.ngrams
+        commonest = np.array([max_trr(tokens) for tokens in pairs.hypotheses.tokens], np.float64)
+        repeated = ratio(ngrams.sum(ngrams.count - 1)[:, 2], ngrams.totals[:, 2])
+        repeated[ngrams.lengths == 0] = np.nan
+        return mean_statistics(np.column_stack([commonest, repeated]))

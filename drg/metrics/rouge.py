@@ -29,22 +29,22 @@ def _rouge_l(hypothesis: list[str], reference: list[str]) -> float:
     return (1 + _BETA**2) * common / (len(hypothesis) + _BETA**2 * len(reference))
 
 
-def measure_l(pairs: Pairs) -> Floats:
-    return mean_statistics([_rouge_l(*pair) for pair in pairs.tokens()])
+class RougeL(Metric, name="rouge_l"):
+    def measure(self, pairs: Pairs) -> Floats:
+        return mean_statistics([_rouge_l(*pair) for pair in pairs.tokens()])
 
 
-def measure_n(pairs: Pairs) -> Floats:
-    from rouge_score.rouge_scorer import RougeScorer  # slow to import
+class RougeN(Metric, name="rouge_n"):
+    columns = ("rouge_1", "rouge_2")
 
-    # Its own tokenizer discards everything but ASCII letters and digits.
-    scorer = RougeScorer(["rouge1", "rouge2"], tokenizer=SimpleNamespace(tokenize=str.split))
-    texts = pairs.texts()
-    scores = {
-        (output, reference): [part.fmeasure for part in scorer.score(reference, output).values()]
-        for output, reference in set(texts)
-    }
-    return mean_statistics([scores[pair] for pair in texts])
+    def measure(self, pairs: Pairs) -> Floats:
+        from rouge_score.rouge_scorer import RougeScorer  # slow to import
 
-
-ROUGE_L = Metric(("rouge_l",), measure_l)
-ROUGE_N = Metric(("rouge_1", "rouge_2"), measure_n)
+        # Its own tokenizer discards everything but ASCII letters and digits.
+        scorer = RougeScorer(["rouge1", "rouge2"], tokenizer=SimpleNamespace(tokenize=str.split))
+        texts = pairs.joined_tokens()
+        scores = {
+            (output, target): [part.fmeasure for part in scorer.score(target, output).values()]
+            for output, target in set(texts)
+        }
+        return mean_statistics([scores[pair] for pair in texts])

@@ -1,48 +1,36 @@
 """Every score of one system, in one call."""
 
 import warnings
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from drg.metrics.aggregate import corpus_scores
-from drg.metrics.meteor import Meteor, MeteorError
 from drg.metrics.references import References
-from drg.metrics.registry import METRICS
 from drg.metrics.settings import ScoreSettings
-
-# Java is slow to start, so calls share it until the interpreter exits.
-_shared_meteor = cache(Meteor)
 
 
 def score(
     hypotheses: Iterable[str],
     references: Iterable[str],
     *,
-    preset: str = "default",
-    meteor: bool = True,
-    cut_references: bool = False,
+    metrics: Sequence[str] = (),
     train: Iterable[str] | None = None,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Corpus scores keyed like the leaderboard's columns, with `n` and `signature`.
 
-    A score that cannot be had is None, and a warning gives the reason. `meteor=False` leaves
-    Java out. `cut_references` needs an R2Gen preset and the training reports in `train`.
+    `metrics` names those to add to the standard ones, and `settings` are the rest of a grid's
+    `score` section. `cut_references` needs the training reports in `train`. A score that cannot
+    be had is None, and a warning gives the reason.
     """
-    settings = ScoreSettings(preset=preset, cut_references=cut_references)
-    prepared = References(references, settings, train)
-    outputs = hypotheses if isinstance(hypotheses, str | dict) else list(hypotheses)
-    statistics = prepared.statistics(outputs)
-    reasons = prepared.undefined
-    if meteor:
-        try:
-            if _shared_meteor().closed:
-                _shared_meteor.cache_clear()
-            statistics |= _shared_meteor().statistics(prepared, list(outputs))
-        except MeteorError as error:
-            reasons["meteor"] = str(error)
-    for column, reason in reasons.items():
+    chosen = ScoreSettings.build({**settings, "metrics": metrics})
+    prepared = References(references, chosen, train)
+    statistics, missing = prepared.available(hypotheses)
+    for column, reason in missing.items():
         warnings.warn(f"no {column} score: {reason}", stacklevel=2)
-    missing = {column: None for name in settings.metrics for column in METRICS[name].columns}
-    scores = corpus_scores(statistics)
-    return {"n": len(prepared), **missing, **scores, "signature": prepared.signature}
+    # METEOR keeps its place when Java is left out.
+    metrics_shown = replace(chosen, meteor=True).chosen
+    blank = {column: None for metric in metrics_shown for column in metric.headings}
+    scores = blank | corpus_scores(statistics)
+    return {"n": len(prepared), **scores, "signature": prepared.signature}

@@ -14,24 +14,28 @@ T = TypeVar("T")
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 
+KINDS: dict[type, str] = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+}
 _BOUNDS = {
     "at_least": operator.ge,
     "above": operator.gt,
     "at_most": operator.le,
     "below": operator.lt,
 }
-_KINDS: dict[type, str] = {
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number",
-    str: "text",
-}
 
 
 def setting(default: T, *, choices: Collection[str] = (), off: bool = False, **bounds: float) -> T:
-    """Declare a field. `off` marks a default that does nothing, and so stays out of ids."""
-    metadata = {"choices": choices, "off": off, "bounds": bounds}
-    return field(default=default, metadata=metadata)
+    """Declare a setting, with its `choices` or the bounds at_least, above, at_most and below.
+
+    `off` marks a default that does nothing, and so stays out of ids.
+    """
+    for side in bounds.keys() - _BOUNDS:
+        raise TypeError(f"{side} is not a bound; {suggest(side, _BOUNDS)}")
+    return field(default=default, metadata={"choices": choices, "off": off, "bounds": bounds})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,21 +45,29 @@ class Settings:
     section: ClassVar[str]
 
     def __post_init__(self) -> None:
-        for spec in fields(self):
+        for spec in self.declared():
             object.__setattr__(self, spec.name, self._checked(spec, getattr(self, spec.name)))
 
     @classmethod
+    def declared(cls) -> list[Field[Any]]:
+        """The fields that are settings. Those outside the repr hold something derived."""
+        return [spec for spec in fields(cls) if spec.repr]
+
+    @classmethod
     def keys(cls) -> list[str]:
-        return [spec.name for spec in fields(cls)]
+        return [spec.name for spec in cls.declared()]
 
     @classmethod
     def build(cls, given: Mapping[str, Any]) -> Self:
         """Like the constructor, but a misspelt key gets a suggestion."""
-        known = cls.keys()
+        cls.refuse_unknown(given, cls.keys())
+        return cls(**given)
+
+    @classmethod
+    def refuse_unknown(cls, given: Collection[str], known: Collection[str]) -> None:
         for key in given:
             if key not in known:
                 raise cls.error(key, f"is not a setting; {suggest(key, known)}")
-        return cls(**given)
 
     @classmethod
     def error(cls, key: str, problem: str) -> SettingError:
@@ -70,25 +82,26 @@ class Settings:
             if key in given:
                 raise self.error(key, f"has no effect: {reason}")
 
+    def in_effect(self) -> dict[str, Any]:
+        """The settings that apply, those that are switched off included."""
+        unused = self.unused()
+        names = (spec.name for spec in self.declared())
+        return {name: getattr(self, name) for name in names if name not in unused}
+
     def resolved(self) -> dict[str, Value]:
         """The settings that have an effect. Equal results mean equal work."""
-        unused = self.unused()
-        return {
-            spec.name: value
-            for spec in fields(self)
-            if spec.name not in unused
-            and ((value := getattr(self, spec.name)) != spec.default or not spec.metadata["off"])
-        }
+        off = {spec.name: spec.default for spec in self.declared() if spec.metadata.get("off")}
+        return {k: value for k, value in self.in_effect().items() if off.get(k, ...) != value}
 
     def _checked(self, spec: Field[Any], value: Any) -> Value:
         kind, *nullable = get_args(spec.type) or (spec.type,)
         if value is None and nullable:
             return None
         if not _is_kind(value, kind):
-            raise self.error(spec.name, f"must be {_KINDS[kind]}, not {value!r}")
-        if (choices := spec.metadata["choices"]) and value not in choices:
+            raise self.error(spec.name, f"must be {KINDS[kind]}, not {value!r}")
+        if (choices := spec.metadata.get("choices")) and value not in choices:
             raise self.error(spec.name, f"cannot be {value!r}; {suggest(value, choices)}")
-        bounds = spec.metadata["bounds"]
+        bounds = spec.metadata.get("bounds", {})
         if not all(_BOUNDS[side](value, bound) for side, bound in bounds.items()):
             wanted = " and ".join(f"{side.replace('_', ' ')} {n}" for side, n in bounds.items())
             raise self.error(spec.name, f"must be {wanted}, not {value}")

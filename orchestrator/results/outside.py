@@ -7,12 +7,10 @@ from typing import Any, Self
 from drg.data import Sample
 from drg.errors import InputError
 from drg.metrics import (
-    METRICS,
-    Meteor,
-    MeteorError,
     References,
     ScoreSettings,
     corpus_scores,
+    health,
     intervals,
     tokenize,
 )
@@ -54,24 +52,17 @@ class Outputs:
     def score(self, settings: ScoreSettings, train: Sequence[str] | None) -> Scores:
         """A score that cannot be had is left out, with a note."""
         references = References([sample.target for sample in self.samples], settings, train)
-        scores, missing = Scores.of(references, self.texts), references.undefined
-        if settings.meteor:
-            try:
-                with Meteor() as meteor:
-                    added = meteor.statistics(references, self.texts)
-                scores = replace(scores, statistics=scores.statistics | added)
-            except MeteorError as error:
-                missing["meteor"] = str(error)
+        statistics, missing = references.available(self.texts)
         for column, reason in missing.items():
             note(f"No {column} score: {reason}.")
-        return scores
+        return Scores(references.signature, settings, statistics, health(references, self.texts))
 
     def row(self, scores: Scores) -> dict[str, Any]:
         """Keyed like the leaderboard's rows."""
         values = corpus_scores(scores.statistics)
-        names = dict.fromkeys(["bleu", "meteor", *scores.settings.metrics])
+        metrics = replace(scores.settings, meteor=True).chosen
         row: dict[str, Any] = {"n": len(self.texts)}
-        row |= {column: values.get(column) for name in names for column in METRICS[name].columns}
+        row |= {column: values.get(column) for metric in metrics for column in metric.headings}
         bounds = intervals(scores.statistics, [sample.group for sample in self.samples])
         for column in list(row)[1:]:
             row[f"{column}_low"], row[f"{column}_high"] = bounds.get(column) or (None, None)

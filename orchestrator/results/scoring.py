@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from drg.baselines import shuffled
-from drg.metrics import Meteor, MeteorError, References, ScoreSettings, health
+from drg.metrics import METRICS, References, ScoreSettings, UnavailableError, health
 from orchestrator.store import Store, queries, writing
 from orchestrator.store.measured import stored_scores
 from orchestrator.store.queries import Evaluation, Sweep
@@ -20,10 +20,9 @@ class Scorer:
     """
 
     def __init__(self, store: Store, train: Sequence[str] | None = None) -> None:
-        self.meteor_error: MeteorError | None = None
+        self.meteor_error: UnavailableError | None = None
         self._store = store
         self._train = train
-        self._meteor: Meteor | None = None
         self._references: dict[tuple[str, str], References] = {}
 
     def __enter__(self) -> Self:
@@ -34,16 +33,12 @@ class Scorer:
 
     def close(self) -> None:
         """End Java. Any thread may call this."""
-        if self._meteor:
-            self._meteor.close()
+        METRICS["meteor"].stop()
 
     def warm_up(self) -> None:
         """Start Java now, so that it is ready for the first trial."""
-        if self._meteor is None and self.meteor_error is None:
-            try:
-                self._meteor = Meteor()
-            except MeteorError as error:
-                self.meteor_error = error
+        if self.meteor_error is None:
+            METRICS["meteor"].start()
 
     def lacking(self, trial_id: str, settings: ScoreSettings) -> dict[Evaluation, set[str]]:
         """The metrics that each of a trial's splits has not been scored with."""
@@ -52,7 +47,7 @@ class Scorer:
         for split, evaluation in queries.trial_evaluations(self._store, trial_id).items():
             signature = self.references(evaluation.split_id, settings).signature
             present = (score.metrics for score in stored[split] if score.signature == signature)
-            if names := set(settings.metrics).difference(*present):
+            if names := {metric.key for metric in settings.chosen}.difference(*present):
                 lacking[evaluation] = names
         return lacking
 
@@ -96,11 +91,11 @@ class Scorer:
         save_scores(self._store, {to: scores})
 
     def _add_meteor(self, to: Evaluation, references: References, outputs: list[str]) -> bool:
-        if self._meteor is None or self.meteor_error:
+        if self.meteor_error:
             return False
         try:
-            statistics = self._meteor.statistics(references, outputs)
-        except MeteorError as error:
+            statistics = references.statistics(outputs, [METRICS["meteor"]])
+        except UnavailableError as error:
             self.meteor_error = error
             return False
         scores = Scores(
@@ -121,5 +116,7 @@ def incomplete(store: Store, trial_id: str, sweep: Sweep, *, meteor: bool) -> li
     for scores in stored_scores(store, trial_id).values():
         present = {settings(sweep.scoring): frozenset[str]()}
         present |= {settings(score.scoring): score.metrics for score in scores}
-        found += [each for each, names in present.items() if not names.issuperset(each.metrics)]
+        found += [
+            each for each, names in present.items() if not names >= {m.key for m in each.chosen}
+        ]
     return list(dict.fromkeys(found))

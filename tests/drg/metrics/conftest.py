@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from drg.metrics import scoring
+from drg.metrics.meteor import Meteor
 
 
 @pytest.fixture(scope="package")
@@ -10,5 +10,5 @@ def meteor():
     """The Java process that `score` shares, so that these tests start only one."""
     if not shutil.which("java"):
         pytest.skip("needs Java")
-    with scoring._shared_meteor() as process:
+    with Meteor.aligner() as process:
         yield process

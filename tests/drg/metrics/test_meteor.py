@@ -2,21 +2,20 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import psutil
 import pytest
 
 import drg
 from drg.metrics import (
-    Meteor,
-    MeteorError,
     References,
     ScoreSettings,
+    UnavailableError,
     corpus_scores,
     sample_scores,
-    scoring,
 )
+from drg.metrics.aligner import Aligner
+from drg.metrics.meteor import Meteor
 from tests.drg.metrics.texts import HYPOTHESES, REFERENCES, reports, spoil
 
 PAIRS = [
@@ -34,7 +33,7 @@ PAIRS = [
 
 def each(meteor, hypotheses, references, preset="default"):
     prepared = References(references, ScoreSettings(preset=preset))
-    return sample_scores(meteor.statistics(prepared, hypotheses))["meteor"]
+    return sample_scores(prepared.statistics(hypotheses, [Meteor()]))["meteor"]
 
 
 def test_scores_equal_those_that_java_works_out(meteor):
@@ -45,7 +44,7 @@ def test_scores_equal_those_that_java_works_out(meteor):
     counts = [ask(f"SCORE ||| {reference} ||| {output}", 1)[0] for output, reference in PAIRS]
     *samples, corpus = map(float, ask(" ||| ".join(["EVAL", *counts]), len(PAIRS) + 1))
     hypotheses, references = zip(*PAIRS, strict=True)
-    statistics = meteor.statistics(References(references), hypotheses)
+    statistics = References(references).statistics(hypotheses, [Meteor()])
     assert sample_scores(statistics)["meteor"] == pytest.approx(samples, rel=0, abs=1e-9)
     assert corpus_scores(statistics)["meteor"] == pytest.approx(corpus, rel=0, abs=1e-9)
 
@@ -94,18 +93,18 @@ def ended(pid):
 )
 def test_a_broken_java_is_named(java, script, message):
     java(script)
-    process = Meteor()
-    with pytest.raises(MeteorError, match=message):
-        process.statistics(References(REFERENCES), HYPOTHESES)
-    with pytest.raises(MeteorError, match="has been closed"):
-        process.statistics(References(REFERENCES), HYPOTHESES)
+    process = Aligner()
+    with pytest.raises(UnavailableError, match=message):
+        process.counts(PAIRS)
+    with pytest.raises(UnavailableError, match="has been closed"):
+        process.counts(PAIRS)
 
 
 def test_a_sleeping_java_is_ended_with_its_children(java, tmp_path):
     java(f"sleep 60 & echo $$ $! > {tmp_path}/pids; wait")
     references = reports(5000)  # more than the pipe holds
-    with pytest.raises(MeteorError, match="no answer in 1 seconds"):
-        Meteor(timeout=1).statistics(References(references), references)
+    with pytest.raises(UnavailableError, match="no answer in 1 seconds"):
+        Aligner(timeout=1).counts(list(zip(references, references, strict=True)))
     pids = [int(pid) for pid in (tmp_path / "pids").read_text().split()]
     deadline = time.monotonic() + 10
     while not all(map(ended, pids)) and time.monotonic() < deadline:
@@ -115,15 +114,15 @@ def test_a_sleeping_java_is_ended_with_its_children(java, tmp_path):
 
 def test_closing_releases_a_waiting_caller(java):
     java("exec sleep 60")
-    process = Meteor()
+    process = Aligner()
     threading.Timer(0.2, process.close).start()
-    with pytest.raises(MeteorError, match=r"stopped|closed"):
-        process.statistics(References(REFERENCES), HYPOTHESES)
+    with pytest.raises(UnavailableError, match=r"stopped|closed"):
+        process.counts(PAIRS)
 
 
 def test_without_java_the_other_scores_remain(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(scoring, "_shared_meteor", cache(Meteor))
+    monkeypatch.setattr(Meteor, "_aligner", None)
     with pytest.warns(UserWarning, match="no meteor score: .*install Java"):
         scores = drg.score(HYPOTHESES, REFERENCES)
     assert scores["meteor"] is None

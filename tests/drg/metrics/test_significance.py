@@ -5,6 +5,7 @@ from threadpoolctl import threadpool_limits
 
 from drg.errors import InputError
 from drg.metrics import (
+    METRICS,
     References,
     bootstrap,
     compare,
@@ -70,7 +71,10 @@ def test_one_seed_agrees_with_the_paired_t_test():
 def test_equally_good_systems_differ_one_time_in_twenty():
     texts = reports(150)
     references, metrics = References(texts), ["bleu", "cider", "rouge_l"]
-    pool = [references.statistics(spoil(texts, 0.3, seed), metrics) for seed in range(30)]
+    pool = [
+        references.statistics(spoil(texts, 0.3, seed), map(METRICS.get, metrics))
+        for seed in range(30)
+    ]
     stacked = {name: np.stack([statistics[name] for statistics in pool]) for name in metrics}
     rng = np.random.default_rng(0)
 

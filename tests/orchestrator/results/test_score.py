@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from drg.metrics import ScoreSettings
+from drg.metrics import METRICS, ScoreSettings
 from tests.orchestrator.store.filling import SPLITS, drgctl, fill, model, noisy, rows, trial
 
 TEST = SPLITS["test"]
@@ -26,6 +26,7 @@ def files(tmp_path):
 
 @pytest.fixture
 def no_java(monkeypatch, tmp_path):
+    METRICS["meteor"].stop()
     monkeypatch.setenv("PATH", str(tmp_path))
 
 
@@ -115,6 +116,7 @@ def test_other_references_need_a_sweep_of_their_own(db, store, files):
 def test_rescore_fills_meteor_once_java_is_there(db, files, monkeypatch, tmp_path):
     asked = files(["1 2 3 5", "6 7 9 8", "1 2 9"], ["1 2 3 4 5", "6 7 8 9", "1 2 9"])
     with monkeypatch.context() as patch:
+        METRICS["meteor"].stop()
         patch.setenv("PATH", str(tmp_path))
         drgctl(db, *asked, "--name", "theirs")
         assert "install Java" in drgctl(db, "rescore", "--preset", "gaiic", exit_code=1).stderr

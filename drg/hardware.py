@@ -2,10 +2,15 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import version
+from typing import Any
 
 import psutil
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 import drg
 from drg.errors import InputError
@@ -35,6 +40,14 @@ def precision_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def upload(arrays: Mapping[str, NDArray[Any] | Tensor], device: torch.device) -> dict[str, Tensor]:
+    tensors = {name: torch.as_tensor(array) for name, array in arrays.items()}
+    if device.type == "cuda":
+        # From pinned memory the copy does not wait for the steps that are still running.
+        tensors = {name: tensor.pin_memory() for name, tensor in tensors.items()}
+    return {name: tensor.to(device, non_blocking=True) for name, tensor in tensors.items()}
+
+
 def free_bytes(device: torch.device) -> int:
     """The memory that this process may still take on a device."""
     if device.type != "cuda":
@@ -42,8 +55,31 @@ def free_bytes(device: torch.device) -> int:
     index = torch.cuda.current_device() if device.index is None else device.index
     free, total = torch.cuda.mem_get_info(index)
     share = int(total * torch.cuda.get_per_process_memory_fraction(index))
+    # What is free in a graph's pool is kept for its replays, and can serve nothing else.
+    pooled = sum(
+        segment["total_size"] - segment["allocated_size"]
+        for segment in torch.cuda.memory_snapshot()
+        if segment["device"] == index and any(segment["segment_pool_id"])
+    )
     reach = min(share, free + torch.cuda.memory_reserved(index))
-    return reach - torch.cuda.memory_allocated(index)
+    return int(reach - torch.cuda.memory_allocated(index) - pooled)
+
+
+@contextmanager
+def deterministic(device: torch.device) -> Iterator[None]:
+    """Kernels that add in a fixed order, so that a GPU rebuilds a checkpoint bit for bit."""
+    if device.type != "cuda":
+        yield
+        return
+    options: Any = torch.utils.deterministic
+    mode, filling = torch.get_deterministic_debug_mode(), options.fill_uninitialized_memory
+    torch.set_deterministic_debug_mode("error")
+    options.fill_uninitialized_memory = False  # it would cost a kernel for every allocation
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+        options.fill_uninitialized_memory = filling
 
 
 def keep_freed_memory() -> None:

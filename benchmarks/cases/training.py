@@ -14,6 +14,7 @@ from drg.hardware import dtype_of
 from drg.models.text.model import TextModel
 from drg.settings import TrainSettings
 from drg.training.step import Stepper
+from drg.training.supervised import supervised
 
 SETTINGS = TrainSettings(beta=0.6)
 
@@ -27,7 +28,7 @@ class Steps:
         self.targets, _ = model.targets(samples)
         size = SETTINGS.batch_size
         self.batches = [range(first, first + size) for first in range(0, len(samples), size)]
-        self.stage = model.supervised(self.prompts, self.targets, SETTINGS)
+        self.stage = supervised(model, self.prompts, self.targets, SETTINGS)
 
     def loop(self, dtype: torch.dtype, *, compiled: bool = False) -> PaddedLoop:
         opening = self.model.vocabulary.opening

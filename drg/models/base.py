@@ -15,8 +15,7 @@ from drg.decoding.session import Prompt, Runner
 from drg.metrics.cider import UNWEIGHTED, Cider
 from drg.models.features import FeatureCache
 from drg.models.vocabulary import Vocabulary
-from drg.settings import FAMILIES, DecodeSettings, ModelSettings, TrainSettings
-from drg.training.stage import Stage
+from drg.settings import FAMILIES, DecodeSettings, ModelSettings
 
 
 class ReportModel(nn.Module, ABC):
@@ -44,12 +43,6 @@ class ReportModel(nn.Module, ABC):
         self, samples: Sequence[Sample], features: FeatureCache | None
     ) -> tuple[list[Prompt], int]:
         """What the model reads of each sample, and how many samples were cut short."""
-
-    @abstractmethod
-    def supervised(
-        self, prompts: list[Prompt], targets: list[list[int]], settings: TrainSettings
-    ) -> Stage:
-        """The family's way of learning from targets, which end with the end marker."""
 
     @abstractmethod
     def runner(self, dtype: torch.dtype | None) -> Runner:

@@ -14,6 +14,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from drg.graphs import static
 from drg.hardware import has_bfloat16
 
+IGNORED = -100  # the label of a token that no loss reads
+
 # Beyond this many queries, the CPU's flash kernel wins by never holding the score matrix.
 _LONG = 384
 # Up to this many multiplications, a call into oneDNN costs more than it saves.

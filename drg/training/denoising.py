@@ -9,7 +9,8 @@ from torch import Tensor
 from drg.data.samples import Sample
 from drg.models.base import ReportModel
 from drg.settings import TrainSettings
-from drg.training.stage import Batch, Objective, Stage
+from drg.training.stage import Batch, Paddable, Sizes, Stage
+from drg.training.supervised import supervised
 
 _MASKING = 0.3
 
@@ -18,21 +19,30 @@ _MASKING = 0.3
 class DenoisingFirst:
     """Every epoch has the task's length, so a larger pool of sources is spread over several."""
 
-    denoising: Objective
-    task: Objective
+    denoising: Paddable
+    task: Paddable
     epochs: int
 
     def __post_init__(self) -> None:
-        self.parts, self.capturable = self.task.parts, self.task.capturable
+        task = self.task
+        self.parts, self.capturable, self.costs = task.parts, task.capturable, task.costs
 
     def __len__(self) -> int:
         return len(self.task)
 
-    def batch(self, indices: Sequence[int], epoch: int) -> Batch:
+    def sizes(self, indices: Sequence[int], epoch: int) -> Sizes:
+        objective, indices = self._at(indices, epoch)
+        return objective.sizes(indices, epoch)
+
+    def batch(self, indices: Sequence[int], epoch: int, sizes: Sizes | None = None) -> Batch:
+        objective, indices = self._at(indices, epoch)
+        return objective.batch(indices, epoch, sizes)
+
+    def _at(self, indices: Sequence[int], epoch: int) -> tuple[Paddable, Sequence[int]]:
         if epoch > self.epochs:
-            return self.task.batch(indices, epoch)
-        used = (epoch - 1) * len(self)
-        return self.denoising.batch([(used + i) % len(self.denoising) for i in indices], epoch)
+            return self.task, indices
+        used, pool = (epoch - 1) * len(self), len(self.denoising)
+        return self.denoising, [(used + index) % pool for index in indices]
 
     def loss(self, batch: Batch) -> Tensor:
         return self.task.loss(batch)
@@ -45,7 +55,8 @@ def denoising_first(
     order = np.random.default_rng(settings.seed).permutation(len(samples))
     copies = [replace(samples[i], target=samples[i].source) for i in order]
     (prompts, _), (targets, _) = model.prompts(copies, None), model.targets(copies)
-    denoising = model.supervised(prompts, targets, replace(settings, masking=_MASKING)).objective
+    denoising = supervised(model, prompts, targets, replace(settings, masking=_MASKING)).objective
+    assert isinstance(denoising, Paddable) and isinstance(stage.objective, Paddable)
     first = settings.denoise_epochs * stage.steps // stage.epochs
 
     def schedule(step: int, steps: int) -> float:

@@ -4,10 +4,10 @@ import math
 import time
 from collections.abc import Callable
 
-import numpy as np
 import torch
 
 from drg.errors import DrgError
+from drg.training.buckets import Buckets
 from drg.training.records import Progress
 from drg.training.resume import History, ResumeFile
 from drg.training.step import Stepper
@@ -21,10 +21,11 @@ def fit(
     seed: int,
     resume: ResumeFile | None = None,
     on_progress: Callable[[Progress], None] | None = None,
-    judge: Callable[[], float] | None = None,
+    validate: Callable[[], float] | None = None,
 ) -> History:
-    """With a `judge`, training ends on the weights of the epoch that it scored highest."""
-    stage, objective = stepper.stage, stepper.stage.objective
+    """With `validate`, training ends on the weights of the epoch that it scored highest."""
+    stage = stepper.stage
+    batch_of = Buckets(stage, seed).batch if stepper.graphed else stage.objective.batch
     history = History() if resume is None else resume.restore(stepper)
     started = time.monotonic() - history.seconds
     told = -math.inf
@@ -32,20 +33,18 @@ def fit(
     # Points fall on fixed steps, so that a rerun gives the same curve.
     stride = math.ceil(stage.steps / _POINTS)
     for epoch in range(history.epochs + 1, stage.epochs + 1):
-        random = np.random.default_rng([seed, epoch])
-        torch.manual_seed(int(random.integers(2**63)))
-        order = random.permutation(len(objective)).tolist()
-        for number in range(1, per_epoch + 1):
+        draws, batches = stage.shuffle(seed, epoch)
+        torch.manual_seed(draws)
+        for number, indices in enumerate(batches, 1):
             step = (epoch - 1) * per_epoch + number
-            indices = order[(number - 1) * stage.batch_size : number * stage.batch_size]
-            stepper(objective.batch(indices, epoch), stage.lr * stage.schedule(step, stage.steps))
+            stepper(batch_of(indices, epoch), stage.lr * stage.schedule(step, stage.steps))
             if number % stride == 0 or number == per_epoch:
                 history.curve.append(_point(stepper, history, step, epoch))
                 if on_progress is not None and time.monotonic() - told >= _NEWS_SECONDS:
                     on_progress(history.curve[-1])
                     told = time.monotonic()
-        if judge is not None:
-            score = history.curve[-1].parts["validation"] = judge()
+        if validate is not None:
+            score = history.curve[-1].parts["validation"] = validate()
             if score >= max(point.parts.get("validation", score) for point in history.curve):
                 stepper.best = [parameter.detach().clone() for parameter in stepper.parameters]
         history.epochs, history.seconds = epoch, time.monotonic() - started

@@ -11,7 +11,7 @@ class Progress:
     steps: int
     epoch: int  # from 1
     loss: float
-    parts: dict[str, float]  # those of the loss, and "validation" after a judged epoch
+    parts: dict[str, float]  # those of the loss, and "validation" after an epoch that is validated
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,14 @@ from drg.models.base import family_of
 from drg.models.features import FeatureCache
 from drg.settings import Recipe
 from drg.training.denoising import denoising_first
-from drg.training.judge import greedy_cider
 from drg.training.loop import fit
 from drg.training.muon import hidden_matrices
 from drg.training.records import Progress, TrainingResult
 from drg.training.resume import ResumeFile
 from drg.training.scst import scst_stage
 from drg.training.step import Stepper
+from drg.training.supervised import supervised
+from drg.training.validation import greedy_cider
 
 
 @torch.enable_grad()
@@ -66,7 +67,7 @@ def train(
     targets, cut_targets = model.targets(samples)
     model.cider = Cider(targets)
     if base is None:
-        stage = model.supervised(prompts, targets, settings)
+        stage = supervised(model, prompts, targets, settings)
         if settings.denoise_epochs:
             stage = denoising_first(stage, model, [*samples, *unlabelled], settings)
     else:
@@ -75,8 +76,8 @@ def train(
     matrices = hidden_matrices(model, model.outputs) if settings.optimizer == "muon" else []
     stepper = Stepper(model, stage, settings.weight_decay, dtype, matrices)
     resume = None if state is None else ResumeFile(Path(state), on_state)
-    judge = greedy_cider(model, validation, features, dtype) if settings.keep_best else None
-    history = fit(stepper, settings.seed, resume, on_progress, judge)
+    validate = greedy_cider(model, validation, features, dtype) if settings.keep_best else None
+    history = fit(stepper, settings.seed, resume, on_progress, validate)
     checkpoint.save([model], recipe, Path(folder))
     return TrainingResult(
         curve=history.curve,

@@ -1,39 +1,24 @@
 """One stage of training: what to minimise, and on which schedule."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-import torch
+import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-IGNORED = -100  # the label that cross_entropy skips
+Sizes = NDArray[np.int64]
 
 
 class Batch(NamedTuple):
     tensors: dict[str, Tensor]
     layout: Any = None  # whatever else the objective needs; hashable if it is capturable
 
-    @classmethod
-    def of(
-        cls, arrays: Mapping[str, NDArray[Any] | Tensor], layout: Any, device: torch.device
-    ) -> "Batch":
-        tensors = {name: torch.as_tensor(array) for name, array in arrays.items()}
-        if device.type == "cuda":
-            # From pinned memory the copy does not wait for the steps that are still running.
-            tensors = {name: tensor.pin_memory() for name, tensor in tensors.items()}
-        return cls({name: x.to(device, non_blocking=True) for name, x in tensors.items()}, layout)
-
-    @property
-    def shape(self) -> Hashable:
-        return self.layout, tuple(tensor.shape for tensor in self.tensors.values())
-
 
 class Objective(Protocol):
     parts: tuple[str, ...]  # the names of what is logged beside the loss
-    capturable: bool  # the loss never waits for the device, so a CUDA graph can hold it
 
     def __len__(self) -> int:
         """The number of samples."""
@@ -42,6 +27,19 @@ class Objective(Protocol):
 
     def loss(self, batch: Batch) -> Tensor:
         """A vector: the loss, then its parts."""
+
+
+@runtime_checkable
+class Paddable(Objective, Protocol):
+    """An objective that can pad its batches to given sizes, and so run from a few CUDA graphs."""
+
+    capturable: bool  # its loss keeps the rules of `drg.graphs`
+    costs: NDArray[np.float64]  # the work that one more of each size adds to a step
+
+    def sizes(self, indices: Sequence[int], epoch: int) -> Sizes:
+        """The least that a batch needs. With equal sizes, two batches have the same shape."""
+
+    def batch(self, indices: Sequence[int], epoch: int, sizes: Sizes | None = None) -> Batch: ...
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,13 @@ class Stage:
     @property
     def steps(self) -> int:
         return self.epochs * math.ceil(len(self.objective) / self.batch_size)
+
+    def shuffle(self, seed: int, epoch: int) -> tuple[int, list[list[int]]]:
+        """An epoch's seed for torch, and its batches. Neither depends on the epochs before."""
+        random = np.random.default_rng([seed, epoch])
+        draws, size = int(random.integers(2**63)), self.batch_size
+        order = random.permutation(len(self.objective)).tolist()
+        return draws, [order[first : first + size] for first in range(0, len(order), size)]
 
 
 def linear_schedule(step: int, steps: int) -> float:

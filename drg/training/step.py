@@ -1,13 +1,16 @@
 """One optimisation step, replayed from a CUDA graph where that is possible."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from drg.graphs import Graphs, static
+from drg.hardware import deterministic
+from drg.training.buckets import MOST_SHAPES
 from drg.training.muon import Muon
-from drg.training.stage import Batch, Stage
+from drg.training.stage import Batch, Paddable, Stage
 
 
 class Stepper:
@@ -25,11 +28,13 @@ class Stepper:
         self.stage = stage
         self.dtype = dtype
         self.parameters = [p for p in model.parameters() if p.requires_grad]
-        self.best: list[Tensor] = []  # the parameters after the best epoch, if epochs are judged
+        self.best: list[Tensor] = []  # the parameters after the best epoch, with `keep_best`
         self.device = self.parameters[0].device
-        self.graphed = (
-            self.device.type == "cuda" and stage.objective.capturable and dtype != torch.float16
-        )
+        objective = stage.objective
+        capturable = isinstance(objective, Paddable) and objective.capturable
+        # float16's loss scaling asks the device at every step whether it overflowed.
+        self.graphed = static(self.device) and capturable and dtype != torch.float16
+        self.graphs = Graphs("training", self.device, MOST_SHAPES)
         # A graph reads the rate from this tensor, where a number would be frozen into it.
         self.lr = torch.tensor(stage.lr, device=self.device)
         taken = set(matrices)
@@ -45,24 +50,23 @@ class Stepper:
             eps=stage.eps,
             weight_decay=weight_decay,
             fused=True,
-            capturable=self.graphed,
+            capturable=self.graphed and self.device.type == "cuda",
         )
         self.optimizers: list[torch.optim.Optimizer] = [adamw]
         self.optimizers += [Muon(matrices, self.lr, weight_decay)] if matrices else []
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=dtype == torch.float16)
         self.totals = torch.zeros(1 + len(stage.objective.parts), device=self.device)
-        self._seen: set[Hashable] = set()
-        self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Batch]] = {}
-        if self.graphed:
-            self._pool = torch.cuda.graph_pool_handle()
-            self._side = torch.cuda.Stream()
 
     def __call__(self, batch: Batch, lr: float) -> None:
+        def step(**tensors: Tensor) -> None:
+            self._step(Batch(tensors, batch.layout))
+
         self.lr.fill_(lr)
-        if self.graphed:
-            self._replay(batch)
-        else:
-            self._step(batch)
+        with deterministic(self.device):
+            if self.graphed:
+                self.graphs.run(batch.layout, step, batch.tensors)
+            else:
+                self._step(batch)
 
     def state(self, parameter: Tensor) -> dict[str, Tensor]:
         """What the parameter's optimiser keeps of it."""
@@ -71,6 +75,14 @@ class Stepper:
         return state
 
     def _step(self, batch: Batch) -> None:
+        try:
+            self._update(batch)
+        finally:
+            # After a failed capture too, whose gradients were never computed.
+            for optimizer in self.optimizers:
+                optimizer.zero_grad()
+
+    def _update(self, batch: Batch) -> None:
         half = self.dtype != torch.float32
         with torch.autocast(self.device.type, self.dtype, half, cache_enabled=not self.graphed):
             losses: Tensor = self.stage.objective.loss(batch)
@@ -83,27 +95,5 @@ class Stepper:
             nn.utils.clip_grad_value_(self.parameters, self.stage.clip_value, foreach=True)
         for optimizer in self.optimizers:
             self.scaler.step(optimizer)
-            optimizer.zero_grad()
         self.scaler.update()
         self.totals += losses.detach()
-
-    def _replay(self, batch: Batch) -> None:
-        shape = batch.shape
-        if shape not in self._seen:
-            # A shape's first step warms its kernels up, which must be on the capturing stream.
-            self._seen.add(shape)
-            self._side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._side):
-                self._step(batch)
-            torch.cuda.current_stream().wait_stream(self._side)
-            return
-        if shape not in self._graphs:
-            # Graphs can share their memory, since nothing made in one outlives its step.
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, self._pool, self._side, "thread_local"):
-                self._step(batch)
-            self._graphs[shape] = graph, batch
-        graph, inputs = self._graphs[shape]
-        for name, tensor in batch.tensors.items():
-            inputs.tensors[name].copy_(tensor)
-        graph.replay()

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from drg.decoding.ancestral import draw_tokens
 from drg.decoding.session import Prompt
+from drg.hardware import upload
 from drg.models.image.network import Network
 from drg.models.image.unroll import unrolled
-from drg.models.kernels import cross_entropy, round_up
-from drg.training.stage import IGNORED, Batch
+from drg.models.kernels import IGNORED, cross_entropy, round_up
+from drg.training.stage import Batch, Sizes
 
 
 def own_share(epoch: int) -> float:
@@ -23,6 +24,7 @@ def own_share(epoch: int) -> float:
 class TeacherForcing:
     parts: tuple[str, ...] = ("ce",)
     capturable = True
+    costs = np.array([1, 0.01, 10])
 
     def __init__(
         self,
@@ -42,30 +44,29 @@ class TeacherForcing:
     def __len__(self) -> int:
         return len(self.targets)
 
-    def batch(self, indices: Sequence[int], epoch: int) -> Batch:
+    def sizes(self, indices: Sequence[int], epoch: int) -> Sizes:
+        """Steps, rows, and whether the network draws tokens."""
+        longest = max(len(self.targets[index]) for index in indices)
+        return np.array([longest, len(indices), own_share(epoch) > 0])
+
+    def batch(self, indices: Sequence[int], epoch: int, sizes: Sizes | None = None) -> Batch:
         indices = sorted(indices, key=lambda index: -len(self.targets[index]))
         targets = [self.targets[index] for index in indices]
-        live = self._live_rows([len(target) for target in targets])
-        labels = np.full((len(live), len(targets)), IGNORED)
+        steps, rows, sampling = map(int, self.sizes(indices, epoch) if sizes is None else sizes)
+        live = _live_rows([*map(len, targets)]) if sizes is None else (rows,) * steps
+        indices += indices[:1] * (rows - len(indices))  # rows of padding, without labels
+        labels = np.full((steps, rows), IGNORED)
         for row, target in enumerate(targets):
             labels[: len(target), row] = target
         arrays: dict[str, Any] = {
             "maps": self.maps([self.prompts[index] for index in indices]),
-            "tokens": np.vstack([np.full(len(targets), self.opening), labels[:-1].clip(0)]),
+            "tokens": np.vstack([np.full(rows, self.opening), labels[:-1].clip(0)]),
             "labels": np.concatenate(
-                [step[:rows] for step, rows in zip(labels, live, strict=True)]
+                [step[:count] for step, count in zip(labels, live, strict=True)]
             ),
             "own": torch.rand(labels.shape) < own_share(epoch),
         }
-        return Batch.of(arrays, (live, own_share(epoch) > 0), self.device)
-
-    def _live_rows(self, lengths: list[int]) -> tuple[int, ...]:
-        """How many rows each step runs. Every new shape costs a kernel, or a CUDA graph."""
-        rows = len(lengths)
-        if self.device.type == "cuda":
-            return (rows,) * round_up(lengths[0], 16)
-        counts = (sum(length > step for length in lengths) for step in range(lengths[0]))
-        return tuple(min(rows, round_up(count, -(-rows // 8))) for count in counts)
+        return Batch(upload(arrays, self.device), (live, bool(sampling)))
 
     def loss(self, batch: Batch) -> Tensor:
         tensors, (live, sampling) = batch.tensors, batch.layout
@@ -86,3 +87,10 @@ class TeacherForcing:
             outputs.append(hidden[:, 0])
         loss = cross_entropy(network.logits(torch.cat(outputs)), tensors["labels"])
         return loss.expand(2)
+
+
+def _live_rows(lengths: list[int]) -> tuple[int, ...]:
+    """How many rows each step runs, rounded since every new shape costs the CPU a kernel."""
+    rows = len(lengths)
+    counts = (sum(length > step for length in lengths) for step in range(lengths[0]))
+    return tuple(min(rows, round_up(count, -(-rows // 8))) for count in counts)

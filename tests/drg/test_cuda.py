@@ -14,6 +14,7 @@ from drg.training.loop import fit
 from drg.training.muon import hidden_matrices
 from drg.training.run import train
 from drg.training.step import Stepper
+from drg.training.supervised import supervised
 from tests.drg import pictures, tiny
 
 pytestmark = pytest.mark.cuda
@@ -63,12 +64,12 @@ def test_graphed_steps_equal_eager_ones(family, muon, tmp_path):
     curves, graphs = [], []
     for model, capturable in ((copy.deepcopy(first), True), (first, False)):
         pairs = model.prompts(samples, cache)[0], model.targets(samples)[0]
-        stage = model.supervised(*pairs, recipe.train)
+        stage = supervised(model, *pairs, recipe.train)
         stage.objective.capturable = capturable
         matrices = hidden_matrices(model, model.outputs) if muon else []
         stepper = Stepper(model, stage, 0.01, torch.float32, matrices)
         curves.append([point.loss for point in fit(stepper, 0).curve])
-        graphs.append(len(stepper._graphs))
+        graphs.append(len(stepper.graphs))
     assert graphs[0] > graphs[1] == 0
     assert curves[0] == pytest.approx(curves[1], rel=1e-2 if muon else 1e-3)
 

@@ -20,9 +20,7 @@ from drg.models.image.network import Network
 from drg.models.image.session import ImageRunner
 from drg.models.surgery import freeze, twin
 from drg.models.vocabulary import Vocabulary
-from drg.settings import ModelSettings, TrainSettings
-from drg.training.stage import Stage, noam_schedule
-from drg.training.teacher import TeacherForcing
+from drg.settings import ModelSettings
 
 _STATISTICS = 512  # studies from which the features' mean and spread are taken
 
@@ -51,7 +49,7 @@ class ImageModel(ReportModel):
         channels = _required(features, samples).pooled(samples[:1], views=1).shape[1]
         model = cls(settings, vocabulary, views, channels)
         some = samples[:: 1 + len(samples) // _STATISTICS]
-        model.network.standardise.fit(model._maps(model.prompts(some, features)[0]))
+        model.network.standardise.fit(model.maps(model.prompts(some, features)[0]))
         return model
 
     @classmethod
@@ -76,28 +74,14 @@ class ImageModel(ReportModel):
         prompts = [tuple(image.digest for image in s.images[: self.views]) for s in samples]
         return prompts, sum(len(sample.images) > self.views for sample in samples)
 
-    def _maps(self, prompts: Sequence[Prompt]) -> Tensor:
+    def maps(self, prompts: Sequence[Prompt]) -> Tensor:
         return torch.from_numpy(self.features.batch(prompts, self.views))
-
-    def supervised(
-        self, prompts: list[Prompt], targets: list[list[int]], settings: TrainSettings
-    ) -> Stage:
-        return Stage(
-            TeacherForcing(self.network, self._maps, prompts, targets, self.vocabulary.opening),
-            settings.epochs,
-            settings.batch_size,
-            settings.lr,
-            noam_schedule,
-            betas=(0.9, 0.98),
-            eps=1e-9,
-            clip_norm=0.5,
-        )
 
     def runner(self, dtype: torch.dtype | None) -> ImageRunner:
         network = self.network
         if dtype is not None:
             freeze(network := twin(network), dtype)
-        return ImageRunner(network, self._maps, self.vocabulary.opening)
+        return ImageRunner(network, self.maps, self.vocabulary.opening)
 
     def rollouts(
         self, prompts: list[Prompt], rules: Rules, count: int

@@ -14,7 +14,7 @@ from drg.decoding.session import Prompt
 from drg.errors import InputError
 from drg.models.kernels import Dropout, frozen_linear
 from drg.models.surgery import is_plain
-from drg.models.text.packing import Layout, Stream
+from drg.models.text.packing import Groups, Indices, Shape, Stream, lengths_of
 
 
 def faster(module: nn.Module) -> nn.Module | None:
@@ -55,11 +55,33 @@ class TextTrunk(nn.Module, ABC):
         """How many tokens can be written after a prompt of this length."""
 
     @abstractmethod
-    def pack(self, prompts: Sequence[Prompt], outputs: Sequence[Sequence[int]]) -> Stream:
-        """Prompts with their outputs so far, as one stream."""
+    def arrange(self, prompts: Indices, outputs: Indices) -> tuple[Indices, list[Indices]]:
+        """For pairs of these lengths: their order in attention, and each stack's lengths in it."""
+
+    def pack(
+        self,
+        prompts: Sequence[Prompt],
+        outputs: Sequence[Sequence[int]],
+        shapes: Sequence[Shape] = (),
+    ) -> Stream:
+        """Prompts with their outputs so far, as one stream. Each stack may be given its shape."""
+        order, stacks = self.arrange(lengths_of(prompts), lengths_of(outputs))
+        shapes = shapes or [Shape.fitting(lengths, self.device) for lengths in stacks]
+        return self._pack(prompts, outputs, order, shapes)
 
     @abstractmethod
-    def run_packed(self, stream: dict[str, Tensor], layout: Layout, wanted: Tensor) -> Tensor:
+    def _pack(
+        self,
+        prompts: Sequence[Prompt],
+        outputs: Sequence[Sequence[int]],
+        order: Indices,
+        shapes: Sequence[Shape],
+    ) -> Stream: ...
+
+    @abstractmethod
+    def run_packed(
+        self, stream: dict[str, Tensor], layout: tuple[Groups, ...], wanted: Tensor
+    ) -> Tensor:
         """The last hidden states of a stream's wanted tokens."""
 
     def logits(self, hidden: Tensor) -> Tensor:

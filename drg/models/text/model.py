@@ -22,14 +22,13 @@ from drg.models.base import ReportModel
 from drg.models.kernels import without_gradients
 from drg.models.pretrained import load_pretrained, quietly
 from drg.models.text.cache import CausalRunner
+from drg.models.text.likelihood import sequence_log_probs
 from drg.models.text.memory import Seq2SeqRunner
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.models.text.support import require_supported
 from drg.models.text.trunk import Trunk
 from drg.models.vocabulary import Vocabulary
-from drg.settings import DecodeSettings, ModelSettings, TrainSettings
-from drg.training.clpce import Clpce, sequence_log_probs
-from drg.training.stage import Stage, linear_schedule
+from drg.settings import DecodeSettings, ModelSettings
 
 # The names under which architectures keep their dropout rates.
 _DROPOUTS = (
@@ -90,12 +89,6 @@ class TextModel(ReportModel):
         sources = [sample.source for sample in samples]
         encoded, cut = self.vocabulary.encode_up_to(sources, self.settings.max_source_tokens)
         return [(*self._before, *ids, *self._after) for ids in encoded], cut
-
-    def supervised(
-        self, prompts: list[Prompt], targets: list[list[int]], settings: TrainSettings
-    ) -> Stage:
-        objective = Clpce(self.runner(None).trunk, prompts, targets, self.vocabulary, settings)
-        return Stage(objective, settings.epochs, settings.batch_size, settings.lr, linear_schedule)
 
     def rules(self, settings: DecodeSettings) -> Rules:
         rules = super().rules(settings)

@@ -15,78 +15,114 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from drg.graphs import static
 from drg.models.kernels import round_up
 from drg.models.text.attention import Heads
 
 Indices = NDArray[np.int64]
-Groups = tuple[tuple[int, int], ...]  # sequences and padded length
-Layout = tuple[Groups, ...]  # of each stack that reads the stream
+Groups = tuple[tuple[int, int], ...]  # the rows and padded length of each
+
+# A CPU compiles a kernel for each new shape, so it rounds these sizes up a little.
+_CPU_TOKENS, _CPU_LENGTH, _CPU_ROWS = 64, 16, 8
+# The ranks at which a GPU's groups start. They double, so that a long sequence pads few others.
+_GPU_RANKS = np.array([0, 8, 16, 32, 64, 128])
+_GPU_LENGTH = 8  # attention kernels want aligned rows
 
 
-class Grain(NamedTuple):
-    """Sizes are rounded up, so that compiled kernels and CUDA graphs meet few shapes."""
+class Shape(NamedTuple):
+    """A stream's size, padding included. Its last token and its last slot are always padding."""
 
     tokens: int
-    length: int
-    group: int
+    groups: Groups
 
     @classmethod
-    def of(cls, device: torch.device) -> "Grain":
-        return cls(256, 64, 32) if device.type == "cuda" else cls(64, 16, 8)
+    def fitting(cls, lengths: Indices, device: torch.device) -> "Shape":
+        """The shape for sequences of these lengths, in the order in which they fill the groups."""
+        if static(device):
+            return cls.of(cls.sizes(lengths))
+        parts = [lengths[at : at + _CPU_ROWS] for at in range(0, len(lengths), _CPU_ROWS)]
+        groups = [(len(part), round_up(int(part.max()) + 1, _CPU_LENGTH)) for part in parts]
+        return cls(round_up(int(lengths.sum()) + 1, _CPU_TOKENS), tuple(groups))
+
+    @staticmethod
+    def sizes(lengths: Indices) -> Indices:
+        """Tokens, rows and each group's length. Any sizes that are no smaller will also do."""
+        longest = np.zeros_like(_GPU_RANKS)
+        ranks = _GPU_RANKS[: np.searchsorted(_GPU_RANKS, len(lengths))]
+        longest[: len(ranks)] = np.maximum.reduceat(lengths, ranks) + 1
+        longest += -longest % _GPU_LENGTH
+        return np.concatenate([[lengths.sum() + 1, len(lengths)], longest])
+
+    @classmethod
+    def of(cls, sizes: Sequence[int] | Indices) -> "Shape":
+        tokens, rows, *longest = map(int, sizes)
+        counts = np.diff(_GPU_RANKS.clip(max=rows), append=rows).tolist()
+        return cls(tokens, tuple(pair for pair in zip(counts, longest, strict=True) if pair[0]))
+
+    @property
+    def slots(self) -> int:
+        return sum(rows * length for rows, length in self.groups)
+
+    def row_starts(self) -> Indices:
+        """The first slot of every row."""
+        rows, lengths = zip(*self.groups, strict=True)
+        widths = np.repeat(lengths, rows)
+        starts: Indices = widths.cumsum() - widths
+        return starts
+
+
+# What each of `Shape.sizes` costs, in tokens. A slot in a group is far cheaper than a token.
+SIZE_COSTS = np.array([1, 0, *0.02 * np.diff(_GPU_RANKS, append=256)])
 
 
 @dataclass(frozen=True)
 class Stream:
     arrays: dict[str, NDArray[Any]]  # tokens, positions, and the maps between stream and groups
-    layout: Layout
+    layout: tuple[Groups, ...]  # of each stack that reads the stream
     starts: Indices  # of each prompt
     firsts: Indices  # the tokens that predict each output's first one
-    filler: int  # a token that nothing reads, for padding to point at
-    grain: Grain
+    padding: int  # the first token that is padding
 
-    def spans(self, starts: Indices, lengths: Indices) -> Indices:
-        """The stream indices of several runs, rounded."""
-        return self.rounded(np.repeat(starts, lengths) + _ramps(lengths))
-
-    def rounded(self, indices: Indices) -> Indices:
-        """With the filler after them, up to a round size."""
-        missing = -len(indices) % self.grain.tokens
-        return np.pad(indices, (0, missing), constant_values=self.filler)
+    def padded(self, indices: Indices, size: int | None = None) -> Indices:
+        """Stream indices, filled up with padding to `size` or else to a round size."""
+        size = round_up(len(indices), _CPU_TOKENS) if size is None else size
+        return padded(indices, size, self.padding)
 
 
-def _ramps(lengths: Indices) -> Indices:
-    ramps: Indices = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
-    return ramps
+def padded(values: Indices, size: int, value: int) -> Indices:
+    return np.concatenate([values, np.full(size - len(values), value)])
 
 
-def pack(sequences: Sequence[Sequence[int]], grain: Grain, order: Indices | None = None) -> Stream:
-    """Groups take the sequences in `order`: by default, the shortest first."""
-    lengths = np.array([len(sequence) for sequence in sequences])
+def spans(starts: Indices, lengths: Indices) -> Indices:
+    """The indices of several runs, one after another."""
+    shifts = starts - (lengths.cumsum() - lengths)
+    indices: Indices = np.arange(lengths.sum()) + np.repeat(shifts, lengths)
+    return indices
+
+
+def lengths_of(sequences: Sequence[Sequence[int]]) -> Indices:
+    return np.fromiter(map(len, sequences), np.int64, len(sequences))
+
+
+def pack(sequences: Sequence[Sequence[int]], order: Indices, shape: Shape) -> Stream:
+    """The sequences fill the groups' rows in `order`. Rows that are left over stay empty."""
+    lengths = lengths_of(sequences)
     used = int(lengths.sum())
-    size = round_up(used + 1, grain.tokens)
-    tokens, positions = np.zeros((2, size), np.int64)
+    tokens, positions = np.zeros((2, shape.tokens), np.int64)
     tokens[:used] = np.fromiter(chain.from_iterable(sequences), np.int64, used)
-    positions[:used] = _ramps(lengths)
+    positions[:used] = spans(np.zeros_like(lengths), lengths)
 
-    order = lengths.argsort(kind="stable") if order is None else order
     rows = np.empty_like(lengths)
-    groups, slots = [], 0
-    for first in range(0, len(order), grain.group):
-        members = order[first : first + grain.group]
-        # The spare column makes the very last slot padding, which the filler calls home.
-        length = round_up(int(lengths[members].max()) + 1, grain.length)
-        rows[members] = slots + length * np.arange(len(members))
-        slots += length * len(members)
-        groups.append((len(members), length))
-    to_stream = np.full(size, slots - 1)
-    to_stream[:used] = np.repeat(rows, lengths) + positions[:used]
-    to_groups = np.full(slots, used)
+    rows[order] = shape.row_starts()[: len(order)]
+    # Padding in the stream and padding in the groups point at each other.
+    to_stream = padded(spans(rows, lengths), shape.tokens, shape.slots - 1)
+    to_groups = np.full(shape.slots, used)
     to_groups[to_stream[:used]] = np.arange(used)
 
     arrays = {"tokens": tokens, "positions": positions}
     arrays |= {"to_groups": to_groups, "to_stream": to_stream}
     starts = lengths.cumsum() - lengths
-    return Stream(arrays, (tuple(groups),), starts, starts, used, grain)
+    return Stream(arrays, (shape.groups,), starts, starts, used)
 
 
 class _Rearrange(torch.autograd.Function):

@@ -14,7 +14,7 @@ from drg.decoding.session import Prompt
 from drg.errors import InputError
 from drg.models.surgery import freeze, swap, twin
 from drg.models.text.base import TextTrunk, faster
-from drg.models.text.packing import Grain, Grouping, Layout, Stream, pack
+from drg.models.text.packing import Grouping, Groups, Indices, Shape, Stream, pack
 from drg.models.text.stacks import STACKS, Memory
 
 
@@ -50,17 +50,26 @@ class Seq2SeqTrunk(TextTrunk):
     def logits(self, hidden: Tensor) -> Tensor:
         return super().logits(hidden * self._scale).add_(self._shift)
 
-    def pack(self, prompts: Sequence[Prompt], outputs: Sequence[Sequence[int]]) -> Stream:
+    def arrange(self, prompts: Indices, outputs: Indices) -> tuple[Indices, list[Indices]]:
+        order = np.lexsort((-outputs, -prompts))
+        return order, [len(self.lead) + outputs[order], prompts[order]]
+
+    def _pack(
+        self,
+        prompts: Sequence[Prompt],
+        outputs: Sequence[Sequence[int]],
+        order: Indices,
+        shapes: Sequence[Shape],
+    ) -> Stream:
         """The decoder's stream, then the encoder's. A pair has the same place in both groupings."""
-        grain = Grain.of(self.device)
-        lengths = np.array([len(prompt) for prompt in prompts])
-        order = lengths.argsort(kind="stable")
-        read = pack(prompts, grain, order)
-        written = pack([(*self.lead, *output) for output in outputs], grain, order)
+        written = pack([(*self.lead, *output) for output in outputs], order, shapes[0])
+        read = pack(prompts, order, shapes[1])
         arrays = written.arrays | {f"source_{name}": read.arrays[name] for name in Grouping.MAPS}
         for name in ("tokens", "positions"):
             arrays[name] = np.concatenate([written.arrays[name], read.arrays[name]])
-        arrays["source_padding"] = read.arrays["to_groups"] == read.filler
+        arrays["source_padding"] = read.arrays["to_groups"] == read.padding
+        # Even an empty row must attend to something, or its softmax is NaN.
+        arrays["source_padding"][shapes[1].row_starts()] = False
         return replace(
             written,
             arrays=arrays,
@@ -69,7 +78,9 @@ class Seq2SeqTrunk(TextTrunk):
             firsts=written.starts + len(self.lead) - 1,
         )
 
-    def run_packed(self, stream: dict[str, Tensor], layout: Layout, wanted: Tensor) -> Tensor:
+    def run_packed(
+        self, stream: dict[str, Tensor], layout: tuple[Groups, ...], wanted: Tensor
+    ) -> Tensor:
         written = Grouping(stream["to_groups"], stream["to_stream"], layout[0])
         read = Grouping(stream["source_to_groups"], stream["source_to_stream"], layout[1])
         sizes = [len(written.to_stream), len(read.to_stream)]

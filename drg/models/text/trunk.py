@@ -19,7 +19,7 @@ from drg.errors import InputError
 from drg.models.surgery import freeze, swap, twin
 from drg.models.text.attention import Attention, Heads
 from drg.models.text.base import TextTrunk, faster
-from drg.models.text.packing import Grain, Grouping, Layout, Stream, pack
+from drg.models.text.packing import Grouping, Groups, Indices, Shape, Stream, lengths_of, pack
 
 
 @dataclass
@@ -95,7 +95,10 @@ class Trunk(TextTrunk):
 
     @property
     def capturable(self) -> bool:
-        return self.config.model_type in ("gpt2", "gpt_neox")
+        # These rotary embeddings look at the largest position, to choose their frequencies.
+        rope = getattr(self.config, "rope_parameters", None) or {}
+        adaptive = rope.get("rope_type") in ("dynamic", "longrope")
+        return self.config.model_type in TESTED and not adaptive
 
     @property
     def max_tokens(self) -> int:
@@ -130,13 +133,25 @@ class Trunk(TextTrunk):
     def room(self, prompt: int) -> int:
         return self.max_tokens - prompt
 
-    def pack(self, prompts: Sequence[Prompt], outputs: Sequence[Sequence[int]]) -> Stream:
-        pairs = [(*prompt, *output) for prompt, output in zip(prompts, outputs, strict=True)]
-        stream = pack(pairs, Grain.of(self.device))
-        lasts = np.array([len(prompt) - 1 for prompt in prompts], np.int64)
-        return replace(stream, firsts=stream.starts + lasts)
+    def arrange(self, prompts: Indices, outputs: Indices) -> tuple[Indices, list[Indices]]:
+        lengths = prompts + outputs
+        order = np.argsort(-lengths, kind="stable")
+        return order, [lengths[order]]
 
-    def run_packed(self, stream: dict[str, Tensor], layout: Layout, wanted: Tensor) -> Tensor:
+    def _pack(
+        self,
+        prompts: Sequence[Prompt],
+        outputs: Sequence[Sequence[int]],
+        order: Indices,
+        shapes: Sequence[Shape],
+    ) -> Stream:
+        pairs = [(*prompt, *output) for prompt, output in zip(prompts, outputs, strict=True)]
+        stream = pack(pairs, order, shapes[0])
+        return replace(stream, firsts=stream.starts + lengths_of(prompts) - 1)
+
+    def run_packed(
+        self, stream: dict[str, Tensor], layout: tuple[Groups, ...], wanted: Tensor
+    ) -> Tensor:
         attention = Grouping(stream["to_groups"], stream["to_stream"], *layout).attend
         hidden: Tensor = self(stream["tokens"][None], stream["positions"][None], attention, wanted)
         return hidden

@@ -1,29 +1,33 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drg.models import kernels
-from drg.models.text.packing import Grain, pack
+from drg.models.text.packing import Shape, lengths_of
 from drg.models.text.trunk import Trunk
 from tests.drg import tiny
 
 sequences = st.lists(st.lists(st.integers(0, 23), min_size=1, max_size=40), min_size=1, max_size=20)
-grains = st.builds(Grain, st.integers(1, 64), st.integers(1, 16), st.integers(1, 8))
+spare = st.none() | st.integers(0, 9)
 MODELS = {kind: tiny.causal_lm(kind) for kind in ("gpt2", "llama")}
 
 
-@given(sequences, grains, st.sampled_from(list(MODELS)))
+@given(sequences, spare, st.sampled_from(list(MODELS)))
 @settings(max_examples=25, derandomize=True, deadline=None)
-def test_packed_sequences_have_the_states_they_have_alone(sequences, grain, kind):
+def test_packed_sequences_have_the_states_they_have_alone(sequences, spare, kind):
     model = MODELS[kind]
-    stream = pack(sequences, grain)
+    trunk = Trunk(model)
+    sizes = Shape.sizes(-np.sort(-lengths_of(sequences)))
+    shapes = () if spare is None else [Shape.of(sizes + spare)]
+    stream = trunk.pack(sequences, [()] * len(sequences), shapes)
     tensors = {name: torch.from_numpy(array) for name, array in stream.arrays.items()}
     with torch.no_grad():
-        ours = Trunk(model).run_packed(tensors, stream.layout, torch.arange(stream.filler))
+        ours = trunk.run_packed(tensors, stream.layout, torch.arange(stream.padding))
         alone = [model.base_model(torch.tensor([ids])).last_hidden_state[0] for ids in sequences]
     torch.testing.assert_close(ours, torch.cat(alone), atol=1e-4, rtol=1e-4)
-    assert len(stream.arrays["tokens"]) - sum(map(len, sequences)) <= grain.tokens
+    assert len(stream.arrays["tokens"]) - sum(map(len, sequences)) <= 64
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -8,10 +8,11 @@ import drg
 from drg.decoding.engine import decode_all
 from drg.decoding.search import Rules
 from drg.errors import InputError
+from drg.models.text.likelihood import sequence_log_probs
 from drg.models.text.memory import Seq2SeqRunner
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.settings import DECODERS, DecodeSettings, TrainSettings
-from drg.training.clpce import Clpce, sequence_log_probs, simcse
+from drg.training.clpce import Clpce, simcse
 from drg.training.run import train
 from tests.drg import tiny
 from tests.drg.decoding import oracle

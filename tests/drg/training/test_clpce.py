@@ -1,14 +1,16 @@
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
 import torch
 from torch.nn import functional
 
+from drg.errors import InputError
+from drg.models.text.likelihood import sequence_log_probs
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.models.text.trunk import Trunk
 from drg.settings import TrainSettings
-from drg.training.clpce import Clpce, sequence_log_probs, simcse
+from drg.training.clpce import Clpce, simcse
+from drg.training.terms import Term
 from tests.drg import tiny
 
 PROMPTS = tiny.prompts(11)
@@ -19,9 +21,9 @@ MASK = 0
 STEADY = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
 
 
-def clpce(trunk, **settings):
+def clpce(trunk, terms=None, **settings):
     markers = SimpleNamespace(opening=OPENING, end=tiny.END, mask=MASK)
-    return Clpce(trunk, PROMPTS, TARGETS, markers, TrainSettings(**settings))
+    return Clpce(trunk, PROMPTS, TARGETS, markers, TrainSettings(**settings), terms)
 
 
 def token_losses(model, prompt, target):
@@ -111,13 +113,53 @@ def test_masking_hides_its_share_of_the_inputs_and_no_label_or_marker():
     assert plain["labels"].equal(masked["labels"])
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "gpt_neox", "bart"])
-def test_the_loss_reads_no_value_back_from_its_device(monkeypatch, kind):
-    # Meta tensors have no values, so whatever would break a CUDA graph raises here.
-    monkeypatch.setattr(torch, "autocast", lambda *args, **options: nullcontext())
-    model = (tiny.seq2seq if kind == "bart" else tiny.causal_lm)(kind).to("meta")
-    trunk = (Seq2SeqTrunk if kind == "bart" else Trunk)(model)
-    objective = clpce(trunk, beta=0.6, source_loss=1, masking=0.1)
-    losses = objective.loss(objective.batch(range(11), 1))
-    losses[0].backward()
-    assert losses.shape == (4,)
+@pytest.mark.parametrize("kind", ["gpt2", "bart", "t5"])
+@pytest.mark.parametrize("beta", [0, 0.6, 1])
+@pytest.mark.parametrize("count", [1, 11])
+def test_padding_to_larger_sizes_changes_no_loss_or_gradient(kind, beta, count, monkeypatch):
+    model = tiny.causal_lm(**STEADY) if kind == "gpt2" else tiny.seq2seq(kind)
+    trunk = (Trunk if kind == "gpt2" else Seq2SeqTrunk)(model)
+    objective = clpce(trunk, beta=beta, source_loss=0.3, masking=0.5)
+    monkeypatch.setattr(objective, "_masked", lambda tokens: tokens > 17)
+    larger = objective.sizes([*range(11)] * 2, 1) + 1
+    results = []
+    for sizes in (None, objective.sizes(range(count), 1), larger):
+        losses = objective.loss(objective.batch(range(count), 1, sizes))
+        gradients = torch.autograd.grad(losses[0], [*model.parameters()], materialize_grads=True)
+        results.append((losses, torch.cat([gradient.flatten() for gradient in gradients])))
+    (losses, gradient), *padded = results
+    for same_losses, same_gradient in padded:
+        torch.testing.assert_close(same_losses, losses, atol=1e-4, rtol=1e-4)
+        assert (same_gradient - gradient).norm() <= 1e-2 * gradient.norm()
+
+
+@pytest.mark.parametrize("beta", [0, 1])
+def test_an_extra_term_sees_each_samples_predictions_and_is_logged(beta):
+    model, seen = tiny.causal_lm(**STEADY), []
+
+    def first_token(given):
+        seen.append(given)
+        return functional.cross_entropy(given.logits[:, 0], given.labels[:, 0])
+
+    terms = {"first": Term(0.25, first_token), "unused": Term(0, lambda given: 1 / 0)}
+    objective = clpce(Trunk(model), terms, beta=beta)
+    loss, own, first = objective.loss(objective.batch(range(11), 1))
+    assert objective.parts == ("cl" if beta else "ce", "first") and not objective.capturable
+    slow = torch.stack([token_losses(model, *p)[0] for p in zip(PROMPTS, TARGETS, strict=True)])
+    torch.testing.assert_close((loss, first), (own + 0.25 * first, slow.mean()))
+    weights = model.transformer.wpe.weight
+    torch.testing.assert_close(*(torch.autograd.grad(x, weights) for x in (first, slow.mean())))
+    (given,) = seen
+    for row, (prompt, target) in enumerate(zip(PROMPTS, TARGETS, strict=True)):
+        states = model.base_model(torch.tensor([prompt + target]))[0][0, len(prompt) - 1 : -1]
+        assert given.labels[row, given.mask[row]].tolist() == target
+        torch.testing.assert_close(given.hidden[row, : len(target)], states, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("ce", "cannot be named ce"), ("mine", "mine must return a scalar")]
+)
+def test_a_faulty_term_is_named(name, message):
+    with pytest.raises(InputError, match=message):
+        objective = clpce(Trunk(tiny.causal_lm()), {name: Term(1, lambda given: given.logits)})
+        objective.loss(objective.batch(range(11), 1))

@@ -6,6 +6,7 @@ from drg.data.samples import Sample
 from drg.models.base import family_of
 from drg.settings import Recipe
 from drg.training.denoising import denoising_first
+from drg.training.supervised import supervised
 
 PAIRS = [Sample(str(n), f"{n} {n} 9", "7") for n in range(10, 14)]
 UNLABELLED = [Sample(str(n), f"{n} 9 9", "") for n in range(10, 14)]
@@ -18,7 +19,7 @@ def test_every_source_is_rebuilt_before_the_task_starts(family):
         {"denoise_epochs": 2, "epochs": 3, "batch_size": 1},
     )
     model = family_of(recipe.model).create(recipe.model, PAIRS, None)
-    task = model.supervised(model.prompts(PAIRS, None)[0], model.targets(PAIRS)[0], recipe.train)
+    task = supervised(model, model.prompts(PAIRS, None)[0], model.targets(PAIRS)[0], recipe.train)
     stage = denoising_first(task, model, PAIRS + UNLABELLED, recipe.train)
 
     def labels(*epochs):

@@ -183,19 +183,19 @@ def test_schedules():
     assert noam == pytest.approx([0.5, 1, (10 / 16) ** 0.5])
 
 
-def test_keep_best_ends_on_the_epoch_that_was_judged_best(tmp_path, monkeypatch):
+def test_keep_best_ends_on_the_epoch_that_scored_best(tmp_path, monkeypatch):
     scores, seen = iter([1.0, 3.0, 2.0]), []
 
-    def judging(model, *_):
+    def validating(model, *_):
         return lambda: seen.append(model.lm.lm_head.weight.detach().clone()) or next(scores)
 
-    monkeypatch.setattr("drg.training.run.greedy_cider", judging)
+    monkeypatch.setattr("drg.training.run.greedy_cider", validating)
     train(tiny.recipe(epochs=3, keep_best=True), SAMPLES, tmp_path, validation=SAMPLES)
     kept = drg.load(tmp_path).model.lm.lm_head.weight.cpu()
     assert [kept.equal(weights.cpu()) for weights in seen] == [False, True, False]
 
 
-def test_an_epoch_is_judged_by_the_cider_of_its_greedy_outputs(tmp_path):
+def test_an_epoch_is_scored_by_the_cider_of_its_greedy_outputs(tmp_path):
     validation = [Sample(str(i), text, text) for i, text in enumerate(["1 2 3 4", "5 6 7 8"])]
     with pytest.raises(InputError, match="needs validation samples"):
         train(tiny.recipe(keep_best=True), validation, tmp_path)

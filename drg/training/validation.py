@@ -20,8 +20,8 @@ def greedy_cider(
     targets = [target[:-1] for target in model.targets(samples)[0]]
     cider, rules = Cider(targets), model.rules(DecodeSettings())
 
-    def judge() -> float:
+    def validate() -> float:
         outputs = decode_all(model.runner(dtype), prompts, rules)
         return float(cider.score([output.tokens for output in outputs], targets).mean())
 
-    return judge
+    return validate

@@ -1,4 +1,4 @@
-"""Which files a store owns, which grid owns a sweep's name, and who is running a job."""
+"""Who owns files, sweep names and running jobs, and which code gave each score."""
 
 import uuid
 
@@ -17,6 +17,15 @@ def upgrade() -> None:
         "claims",
         sa.Column("job_id", sa.Text, primary_key=True),
         sa.Column("driver_id", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "metric_versions",
+        sa.Column("score_id", sa.Integer, primary_key=True),
+        sa.ForeignKeyConstraint(["score_id"], ["scores.id"], ondelete="CASCADE"),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("revision", sa.Text, nullable=False),
+        sa.Column("headings", sa.Text, nullable=False),
+        sa.Column("lower_is_better", sa.Boolean, nullable=False),
     )
     op.add_column("sweeps", sa.Column("file", sa.Text))
     op.add_column("sweeps", sa.Column("data_id", sa.Text))

@@ -245,6 +245,17 @@ statistics = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+# What must be known of a metric without its code. Statistics with no row here are of revision 1.
+metric_versions = Table(
+    "metric_versions",
+    metadata,
+    _owner("score_id", "scores.id", primary_key=True),
+    Column("name", Text, primary_key=True),  # as in `statistics`
+    Column("revision", Text, nullable=False),
+    Column("headings", Json, nullable=False),  # its names in `measures` and `draws`
+    Column("lower_is_better", Boolean, nullable=False),
+)
+
 # A metric's value, then its value in each bootstrap resample. Trials of one split share the
 # resamples, so any two can be tested against each other without reading a sample.
 draws = Table(

@@ -3,21 +3,30 @@
 Deriving takes far longer than writing, so it is done before the store is locked.
 """
 
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from itertools import count, repeat
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, and_, delete, func, insert, select, update
 
 from drg import metrics
 from drg.metrics import Statistics
 from orchestrator.store import schema
-from orchestrator.store.database import Store, insert_many
+from orchestrator.store.database import Store, insert_many, reads
 from orchestrator.store.queries import Evaluation
 from orchestrator.store.records import Scores, Settings
 from orchestrator.store.schema import IMPORTED, evaluations, samples, scores
+from orchestrator.store.schema import metric_versions as versions
+
+# By trial, then by split's id, then by signature and metric.
+Revisions: TypeAlias = dict[str, dict[str, dict[tuple[str, str], str]]]
+
+_BY_SAMPLE = schema.sample_scores.c.keys()[2:]
+_REVISION = func.coalesce(versions.c.revision, "1")
+_SAME_METRIC = and_(*(versions.c[key] == schema.statistics.c[key] for key in ("score_id", "name")))
 
 
 @dataclass(frozen=True)
@@ -40,17 +49,41 @@ def score_rows(store: Store, split_id: str, scored: Scores) -> ScoreRows:
 
 
 def write_scores(db: Connection, evaluation_id: int, rows: ScoreRows) -> None:
-    """Add what the evaluation lacks under this signature. Nothing is overwritten."""
+    """Add what the evaluation lacks under this signature, and replace other revisions' scores."""
     scored = rows.scores
     score_id = _find(db, evaluation_id, scored.signature)
     if score_id is None:
         score_id = _create(db, evaluation_id, scored.signature, scored.settings.resolved())
         health = [{"name": name, "value": value} for name, value in asdict(scored.health).items()]
         db.execute(insert(schema.measures).values(score_id=score_id), health)
-        columns = [rows.by_sample[name] for name in schema.sample_scores.c.keys()[2:]]
+    query = select(schema.statistics.c.name, _REVISION).outerjoin(versions, _SAME_METRIC)
+    stored = dict(db.execute(query.where(schema.statistics.c.score_id == score_id)).all())
+    measured = (metric for metric in scored.settings.chosen if metric.key in rows.by_metric)
+    new = [metric for metric in measured if stored.get(metric.key) != metric.revision]
+    for metric in (metric for metric in new if metric.key in stored):
+        headings = select(versions.c.headings).filter_by(score_id=score_id, name=metric.key)
+        _delete(db, score_id, [metric.key], db.scalar(headings) or metric.headings)
+    _insert(db, score_id, {metric.key: rows.by_metric[metric.key] for metric in new})
+    about = ((score_id, m.key, m.revision, json.dumps(m.headings), m.lower_is_better) for m in new)
+    insert_many(db, versions, about)
+    if {heading for metric in new for heading in metric.headings}.intersection(_BY_SAMPLE):
+        db.execute(delete(schema.sample_scores).filter_by(score_id=score_id))
+        columns = [rows.by_sample[name] for name in _BY_SAMPLE]
         insert_many(db, schema.sample_scores, zip(repeat(score_id), count(), *columns))
-    stored = set(db.scalars(select(schema.statistics.c.name).filter_by(score_id=score_id)))
-    _insert(db, score_id, {k: v for k, v in rows.by_metric.items() if k not in stored})
+
+
+@reads
+def stored_revisions(db: Connection, trial_id: str | None = None) -> Revisions:
+    """What every trial's outputs, or one trial's, have been scored with."""
+    measured = evaluations.outerjoin(scores).outerjoin(schema.statistics)
+    keys = (*evaluations.c["trial_id", "split_id"], scores.c.signature, schema.statistics.c.name)
+    query = select(*keys, _REVISION).select_from(measured.outerjoin(versions, _SAME_METRIC))
+    if trial_id:
+        query = query.where(evaluations.c.trial_id == trial_id)
+    found: Revisions = {}
+    for trial, split_id, signature, name, revision in db.execute(query):
+        found.setdefault(trial, {}).setdefault(split_id, {})[signature, name] = revision
+    return found
 
 
 def save_scores(store: Store, scored: Mapping[Evaluation, Scores]) -> None:
@@ -73,8 +106,7 @@ def save_imported(
     def work(db: Connection) -> None:
         for evaluation_id, new in rows.items():
             key = _find(db, evaluation_id, IMPORTED) or _create(db, evaluation_id, IMPORTED, {})
-            for table in (schema.measures, schema.statistics, schema.draws):
-                db.execute(delete(table).where(table.c.score_id == key, table.c.name.in_(new)))
+            _delete(db, key, new, new)
             better = db.execute(select(scores.c.scoring).filter_by(id=key)).scalar_one()
             better |= {name: "lower" if name in lower_is_better else "higher" for name in new}
             db.execute(update(scores).filter_by(id=key).values(scoring=better))
@@ -114,6 +146,13 @@ def _find(db: Connection, evaluation_id: int, signature: str) -> int | None:
 def _create(db: Connection, evaluation_id: int, signature: str, scoring: Settings) -> int:
     row = insert(scores).values(evaluation_id=evaluation_id, signature=signature, scoring=scoring)
     return int(db.execute(row.returning(scores.c.id)).scalar_one())
+
+
+def _delete(db: Connection, score_id: int, keys: Iterable[str], headings: Iterable[str]) -> None:
+    by_key, by_heading = (schema.statistics, versions), (schema.measures, schema.draws)
+    for tables, names in ((by_key, list(keys)), (by_heading, list(headings))):
+        for table in tables:
+            db.execute(delete(table).where(table.c.score_id == score_id, table.c.name.in_(names)))
 
 
 def _insert(db: Connection, score_id: int, by_metric: Mapping[str, _MetricRows]) -> None:

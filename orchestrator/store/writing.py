@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, bindparam, delete, func, insert, select, update
 
 from drg.data.samples import Sample
-from drg.metrics import count_units
+from drg.metrics import ScoreSettings, count_units
 from orchestrator.store import schema
 from orchestrator.store.database import Store, insert_many, storable
 from orchestrator.store.records import NewModel, NewSweep, NewTrial, SplitResult, TrialResult
@@ -22,7 +22,7 @@ def plan(db: Connection, sweep: NewSweep, driver_id: str | None = None) -> None:
         "turn": (db.scalar(select(func.max(sweeps.c.turn))) or 0) + 1,
         "grid": sweep.grid,
         "metric": sweep.score.metric,
-        "scoring": sweep.score.resolved(),
+        "scoring": _score_section(sweep.score),
         "driver_id": driver_id,
         "started_at": func.now(),
         "file": sweep.file,
@@ -141,6 +141,15 @@ def _queue(db: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
     if failed := [{"key": row["id"]} for row in rows if states.get(row["id"]) == "failed"]:
         again = update(table).where(table.c.id == bindparam("key"))
         db.execute(again.values(state="queued", error=None), failed)
+
+
+def _score_section(score: ScoreSettings) -> dict[str, Any]:
+    """As a grid would give it, so that `rescore` can add the same metrics to other outputs."""
+    lists: dict[str, dict[Any, None]] = {}
+    for metric in score.extra:
+        for key, value in {"metrics": metric.name, **metric.in_effect()}.items():
+            lists.setdefault(key, {})[value] = None
+    return score.resolved() | {key: list(values) for key, values in lists.items()}
 
 
 def _model_row(model: NewModel) -> dict[str, Any]:

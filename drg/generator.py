@@ -1,6 +1,7 @@
 """Writing reports with a trained model."""
 
 import time
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -52,7 +53,12 @@ class Generator:
         if isinstance(inputs, str | Path):
             raise InputError("generate takes a list of inputs; wrap a single one in [ ]")
         read = _studies if self.model.settings.reads_images else _texts
-        return self.run(read(inputs), chosen).outputs
+        generation = self.run(read(inputs), chosen)
+        if generation.truncated:
+            limit = self.model.settings.limits.source
+            message = f"{generation.truncated:,} of the inputs were cut to {limit:,} tokens"
+            warnings.warn(message, stacklevel=2)
+        return generation.outputs
 
     def run(
         self,
@@ -63,9 +69,7 @@ class Generator:
         model = self.model
         if features is None and model.settings.reads_images:
             with TemporaryDirectory() as folder:
-                cache = FeatureCache(
-                    Path(folder), model.settings.backbone, str(model.settings.revision)
-                )
+                cache = model.feature_cache(Path(folder))
                 cache.ensure(samples)
                 with self._one_cache:
                     return self.run(samples, settings, cache)

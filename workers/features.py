@@ -16,15 +16,17 @@ def open_features(storage: Location, backbone: Backbone, samples: Sequence[Sampl
     shared = storage / "features"
     if shared.local:
         shared.create()
-        cache = FeatureCache(shared.local, backbone.name, backbone.revision)
+        cache = FeatureCache(shared.local, backbone.name, backbone.revision, views=backbone.views)
         cache.ensure(samples)
         return cache
 
-    images = sorted({image.digest for sample in samples for image in sample.images})
+    images = sorted(
+        {image.digest for sample in samples for image in sample.images[: backbone.views]}
+    )
     name = f"{backbone.revision[:16]}-{_digest(' '.join(images))}"
     shared /= name
     mirrors = _mirrors(storage)
-    cache = FeatureCache(mirrors / name, backbone.name, backbone.revision)
+    cache = FeatureCache(mirrors / name, backbone.name, backbone.revision, views=backbone.views)
     Location(str(mirrors)).create()
     stored = shared.exists()
     if stored and not cache.folder.exists():

@@ -17,6 +17,7 @@ T = TypeVar("T")
 class Backbone:
     name: str = field(compare=False)  # the revision alone names the weights
     revision: str
+    views: int  # of each study, which need features
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class PlainScst:
         state = network.start(memory)
         tokens = torch.full((len(maps), 1), vocabulary.opening, device=maps.device)
         total = torch.zeros(len(maps), device=maps.device)
-        for _ in range(self.model.settings.max_target_tokens):
+        for _ in range(self.model.settings.limits.target):
             live = (tokens != vocabulary.end).all(1)
             if not live.any():
                 break

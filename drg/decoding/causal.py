@@ -41,7 +41,7 @@ def decode(
     known = [end for end in ends if 0 <= end < trunk.config.vocab_size]
     if known != ends and eos_token_id is not None:
         raise InputError(f"eos_token_id is outside 0 to {trunk.config.vocab_size - 1}")
-    rules = Rules(chosen, chosen.max_new_tokens or ModelSettings.max_target_tokens, tuple(known))
+    rules = Rules(chosen, chosen.max_new_tokens or ModelSettings().limits.target, tuple(known))
     checked = [
         _checked(number, prompt, trunk, rules.steps) for number, prompt in enumerate(prompts)
     ]

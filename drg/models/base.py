@@ -29,7 +29,7 @@ class ReportModel(nn.Module, ABC):
     def create(
         cls, settings: ModelSettings, samples: Sequence[Sample], features: FeatureCache | None
     ) -> Self:
-        """The model before training, with a vocabulary for these samples."""
+        """The model before training, with a vocabulary and token limits for these samples."""
 
     @classmethod
     @abstractmethod
@@ -54,6 +54,10 @@ class ReportModel(nn.Module, ABC):
     ) -> tuple[list[list[int]], Tensor]:
         """Draw `count` outputs for each prompt, with their differentiable log-probabilities."""
 
+    def feature_cache(self, folder: Path) -> FeatureCache:
+        """For a model that reads images: a cache that feeds it as it was trained."""
+        raise NotImplementedError
+
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
@@ -61,11 +65,11 @@ class ReportModel(nn.Module, ABC):
     def targets(self, samples: Sequence[Sample]) -> tuple[list[list[int]], int]:
         """Each sample's target with its end marker, and how many were cut short."""
         texts = [sample.target for sample in samples]
-        targets, cut = self.vocabulary.encode_up_to(texts, self.settings.max_target_tokens)
+        targets, cut = self.vocabulary.encode_up_to(texts, self.settings.limits.target)
         return [[*target, self.vocabulary.end] for target in targets], cut
 
     def rules(self, settings: DecodeSettings) -> Rules:
-        steps = settings.max_new_tokens or self.settings.max_target_tokens
+        steps = settings.max_new_tokens or self.settings.limits.target
         banned = self.vocabulary.banned(self.outputs)
         return Rules(settings, steps, (self.vocabulary.end,), banned, self.cider)
 

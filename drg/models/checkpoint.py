@@ -7,6 +7,7 @@ import copy
 import json
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -32,7 +33,11 @@ def save(members: Sequence[ReportModel], recipe: Recipe, folder: Path) -> None:
     members[0].cider.save(folder / _FREQUENCIES)
     for number, member in enumerate(members[1:], 1):
         save_model(member, str(folder / _MEMBER.format(number)))
-    _write_card(folder, {"format": FORMAT, **recipe.resolved(), "decode": {}})
+    source, target = members[0].settings.limits
+    fitted = replace(recipe.model, max_source_tokens=source, max_target_tokens=target)
+    _write_card(
+        folder, {"format": FORMAT, **replace(recipe, model=fitted).resolved(), "decode": {}}
+    )
 
 
 def load(name: str | Path) -> tuple[list[ReportModel], DecodeSettings]:

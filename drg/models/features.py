@@ -2,28 +2,47 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from drg.data.samples import Image, Sample
+from drg.models.image.preprocessing import Preprocessing
 
 # Raise it, and TRAINING_VERSION, when the same image would give other features.
 _VERSION = 1
 
 
-@dataclass(frozen=True)
 class FeatureCache:
-    """One float16 file [regions, channels] an image, named by the image's and weights' content."""
+    """One float16 file [regions, channels] an image, named by the image's and weights' content.
 
-    folder: Path
-    backbone: str
-    revision: str
+    It holds each study's first `views` images, or all. `preprocessing` is for a trained model,
+    which must be fed as it was in training; by default it is the backbone's own.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        backbone: str,
+        revision: str,
+        *,
+        views: int | None = None,
+        preprocessing: Preprocessing | None = None,
+    ) -> None:
+        self.folder = folder
+        self.backbone = backbone
+        self.revision = revision
+        self.views = views
+        self._preprocessing = preprocessing
+
+    @cached_property
+    def preprocessing(self) -> Preprocessing:
+        return self._preprocessing or Preprocessing.of(self.backbone, self.revision)
 
     def missing(self, samples: Iterable[Sample]) -> list[Image]:
-        images = {image.digest: image for sample in samples for image in sample.images}
+        images = {i.digest: i for sample in samples for i in sample.images[: self.views]}
         return [image for digest, image in images.items() if not self._has(digest)]
 
     def ensure(
@@ -35,7 +54,7 @@ class FeatureCache:
             return
         from drg.models.image.backbone import extract
 
-        maps = extract(self.backbone, self.revision, images)
+        maps = extract(self.backbone, self.revision, self.preprocessing, images)
         for done, (image, regions) in enumerate(zip(images, maps, strict=True), 1):
             path = self._path(image.digest)
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,11 +76,17 @@ class FeatureCache:
 
     def pooled(self, samples: Sequence[Sample], views: int = 2) -> NDArray[np.float32]:
         """Each study's mean over its regions, [studies, views × channels]."""
+        views = min(views, self.views or views)
         studies = ([image.digest for image in sample.images] for sample in samples)
         return np.concatenate([self.batch([s], views).mean(1, dtype=np.float32) for s in studies])
 
+    @cached_property
+    def _root(self) -> Path:
+        parts = self.revision[:16], f"v{_VERSION}", *self.preprocessing.identity()
+        return self.folder / "-".join(parts)
+
     def _path(self, digest: str) -> Path:
-        return self.folder / f"{self.revision[:16]}-v{_VERSION}" / digest[:2] / f"{digest}.npy"
+        return self._root / digest[:2] / f"{digest}.npy"
 
     def _map(self, digest: str) -> NDArray[np.float16]:
         regions: NDArray[np.float16] = np.load(self._path(digest), mmap_mode="r")

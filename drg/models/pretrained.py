@@ -1,4 +1,4 @@
-"""Loading weights through transformers, in a way that never runs a repository's code."""
+"""Loading and saving weights through transformers, in a way that never runs a repository's code."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
+from transformers import AutoConfig, GenerationConfig, PreTrainedConfig, PreTrainedModel
 from transformers.utils import logging
 
 from drg.errors import InputError, first_line
+from drg.hub import weights_problem
 
 
 @contextmanager
@@ -32,6 +33,23 @@ def source_options(name: str | Path, revision: str | None) -> dict[str, Any]:
     return {"revision": None if Path(name).is_dir() else revision, "trust_remote_code": False}
 
 
+@contextmanager
+def loading(name: str | Path) -> Iterator[None]:
+    """Blame the model for what transformers raises."""
+    try:
+        yield
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        raise InputError(f"{name} cannot be loaded: {first_line(error)}") from error
+
+
+def load_config(name: str | Path, revision: str | None) -> PreTrainedConfig:
+    with loading(name):
+        config: PreTrainedConfig = AutoConfig.from_pretrained(
+            name, **source_options(name, revision)
+        )
+    return config
+
+
 def load_pretrained(
     auto: Callable[[PreTrainedConfig], Any],
     name: str | Path,
@@ -39,23 +57,34 @@ def load_pretrained(
     adjust: Callable[[PreTrainedConfig], None] = lambda config: None,
 ) -> PreTrainedModel:
     """Load float32 safetensors weights with the Auto class that `auto` picks for the config."""
-    options = source_options(name, revision)
-    try:
-        config = AutoConfig.from_pretrained(name, **options)
-        adjust(config)
-        with quietly():
-            model, loading = auto(config).from_pretrained(
-                name,
-                config=config,
-                dtype=torch.float32,
-                use_safetensors=True,
-                output_loading_info=True,
-                **options,
-            )
+    config = load_config(name, revision)
+    adjust(config)
+    if problem := weights_problem(str(name), revision):
+        raise InputError(f"{name} {problem}")
+    with loading(name), quietly():
+        model, report = auto(config).from_pretrained(
+            name,
+            config=config,
+            dtype=torch.float32,
+            use_safetensors=True,
+            output_loading_info=True,
+            **source_options(name, revision),
+        )
         # transformers would fill them at random. A pooler's output is never read.
-        if lacking := [key for key in loading["missing_keys"] if "pooler" not in key]:
+        if lacking := [key for key in report["missing_keys"] if "pooler" not in key]:
             raise ValueError(f"it lacks the weights {min(lacking)}")
-    except (OSError, ValueError, ImportError, SafetensorError) as error:
-        raise InputError(f"{name} cannot be loaded: {first_line(error)}") from error
     loaded: PreTrainedModel = model
     return loaded
+
+
+def save_pretrained(model: PreTrainedModel, folder: Path) -> None:
+    """Of the generation config, only the markers are kept.
+
+    The rest was chosen for other weights, and transformers refuses to save settings that
+    contradict each other, as a temperature without sampling does in many published models.
+    """
+    given = model.generation_config.to_diff_dict()
+    markers = {key: ids for key, ids in given.items() if key.endswith("_token_id") and ids != -1}
+    model.generation_config = GenerationConfig(**markers)
+    with quietly():
+        model.save_pretrained(folder)

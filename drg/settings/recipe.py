@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from drg.hub import revision_of
 from drg.registry import PRECISIONS, Settings, Value, setting
 
 # Raise it when the same settings and data would give other weights.
 TRAINING_VERSION = 1
+
+MOST_TOKENS = 100_000
+
+
+class Limits(NamedTuple):
+    source: int
+    target: int
 
 
 @dataclass(frozen=True)
@@ -19,7 +26,7 @@ class Family:
     train_defaults: Mapping[str, Value] = field(default_factory=dict)
 
 
-_IMAGE_MODEL = {"width": 1024, "heads": 8, "dropout": 0.5, "max_target_tokens": 114}
+_IMAGE_MODEL = {"width": 1024, "heads": 8, "dropout": 0.5}
 _IMAGE_TRAIN = {"epochs": 60, "lr": 1e-4, "weight_decay": 0.0, "batch_size": 8}
 
 _TEXT_ONLY = ("beta", "source_loss", "masking", "denoise_epochs")
@@ -48,8 +55,9 @@ class ModelSettings(Settings):
     heads: int = setting(12, at_least=1)
     dropout: float = setting(0.1, at_least=0, below=1)
     vocab_size: int = setting(4096, at_least=300, at_most=1_000_000)
-    max_source_tokens: int = setting(230, at_least=1, at_most=100_000)
-    max_target_tokens: int = setting(80, at_least=1, at_most=100_000)
+    # None is filled in from the training data, by drg.models.limits.
+    max_source_tokens: int | None = setting(None, off=True, at_least=1, at_most=MOST_TOKENS)
+    max_target_tokens: int | None = setting(None, off=True, at_least=1, at_most=MOST_TOKENS)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,6 +69,12 @@ class ModelSettings(Settings):
     @property
     def reads_images(self) -> bool:
         return FAMILIES[self.family].reads == "images"
+
+    @property
+    def limits(self) -> Limits:
+        """The token limits. One that is not filled in yet is the paper's."""
+        target = 114 if self.reads_images else 80
+        return Limits(self.max_source_tokens or 230, self.max_target_tokens or target)
 
     @property
     def weights_key(self) -> str:

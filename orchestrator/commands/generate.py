@@ -80,7 +80,7 @@ def command(trial: str, path: Path, style: str, db: str | None, **reading: Any) 
     ids = [sample.id for sample in samples]
     print_rows(["sample_id", "hypothesis"], zip(ids, generation.outputs, strict=True), style)
     if generation.truncated:
-        limit = trained.model.max_source_tokens
+        limit = trained.model.limits.source
         note(
             f"{generation.truncated:,} of the inputs were cut to the {limit} tokens that are read."
         )

@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
 from drg.baselines import BASELINES_VERSION
 from drg.data import Dataset, load
-from drg.settings import DecodeSettings, Recipe, Value
+from drg.models.fitting import features_identity, fit_to_data
+from drg.settings import DecodeSettings, ModelSettings, Recipe, Value
 from orchestrator.grid import Grid
 from orchestrator.grid.loading import blame
 from orchestrator.grid.varied import differences
@@ -112,6 +113,10 @@ def make_plan(grid: Grid) -> Plan:
         data = load(grid.data, grid.folder)
     _check_inputs(grid, data)
     note(_describe(grid, data))
+    with blame(grid.document):
+        fits = fit_to_data((cell.recipe.model for cell in grid.cells), data)
+    for line in dict.fromkeys(line for fit in fits.values() for line in fit.notes):
+        note(line)
     models: dict[str, PlannedModel] = {}
 
     @cache
@@ -121,8 +126,10 @@ def make_plan(grid: Grid) -> Plan:
         seen = ("train", "val") if recipe.train.keep_best else ("train",)
         digests = [data.digests[split] for split in seen]
         digests += [data.unlabelled_digest] if recipe.train.denoise_epochs else []
-        key = content_id("model", recipe.identity(), *digests)
-        models.setdefault(key, PlannedModel(recipe, base_id, member_ids, _backbone(recipe)))
+        fit = fits[recipe.model]
+        recipe = replace(recipe, model=fit.settings)
+        key = content_id("model", recipe.identity(), *digests, *fit.identity)
+        models.setdefault(key, PlannedModel(recipe, base_id, member_ids, _backbone(recipe, fits)))
         return key
 
     trials = {}
@@ -138,17 +145,19 @@ def make_plan(grid: Grid) -> Plan:
     best_at = grid.score.convention, grid.score.metric
     baselines = {baseline_id("constant", best_at): Baseline("constant")}
     for backbone in dict.fromkeys(model.backbone for model in models.values()):
-        key = baseline_id("nearest", backbone and backbone.revision)
+        reads = features_identity(*astuple(backbone), data) if backbone else [None]
+        key = baseline_id("nearest", *reads)
         baselines[key] = Baseline("nearest", backbone)
     return Plan(grid, data, models, trials, baselines)
 
 
-def _backbone(recipe: Recipe) -> Backbone | None:
+def _backbone(recipe: Recipe, models: Iterable[ModelSettings]) -> Backbone | None:
     model = recipe.model
     if not model.reads_images:
         return None
     assert model.revision, "the grid pins every backbone"
-    return Backbone(model.backbone, model.revision)
+    views = max(other.views for other in models if other.revision == model.revision)
+    return Backbone(model.backbone, model.revision, views)
 
 
 def _check_inputs(grid: Grid, data: Dataset) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -17,8 +18,11 @@ from drg.errors import InputError
 from drg.models.base import ReportModel
 from drg.models.features import FeatureCache
 from drg.models.image.network import Network
+from drg.models.image.preprocessing import Preprocessing
 from drg.models.image.session import ImageRunner
+from drg.models.limits import Capacity, fitted
 from drg.models.surgery import freeze, twin
+from drg.models.tokenization import texts_of
 from drg.models.vocabulary import Vocabulary
 from drg.settings import ModelSettings
 
@@ -30,13 +34,19 @@ class ImageModel(ReportModel):
     features: FeatureCache  # the one behind the latest prompts
 
     def __init__(
-        self, settings: ModelSettings, vocabulary: Vocabulary, views: int, channels: int
+        self,
+        settings: ModelSettings,
+        vocabulary: Vocabulary,
+        views: int,
+        channels: int,
+        preprocessing: Preprocessing | None = None,
     ) -> None:
         super().__init__()
         self.settings = settings
         self.vocabulary = vocabulary
         self.views = views
         self.channels = channels
+        self.preprocessing = preprocessing or Preprocessing()
         self.outputs = len(vocabulary)
         self.network = self.architecture(settings, views * channels, self.outputs)
 
@@ -44,10 +54,12 @@ class ImageModel(ReportModel):
     def create(
         cls, settings: ModelSettings, samples: Sequence[Sample], features: FeatureCache | None
     ) -> Self:
-        vocabulary = Vocabulary.learn([sample.target for sample in samples], settings.vocab_size)
+        features = _required(features, samples)
+        vocabulary = Vocabulary.learn(texts_of(samples, sources=False), settings.vocab_size)
+        settings = fitted(settings, vocabulary, samples, Capacity())
         views = min(settings.views, max(len(sample.images) for sample in samples))
-        channels = _required(features, samples).pooled(samples[:1], views=1).shape[1]
-        model = cls(settings, vocabulary, views, channels)
+        channels = features.pooled(samples[:1], views=1).shape[1]
+        model = cls(settings, vocabulary, views, channels, features.preprocessing)
         some = samples[:: 1 + len(samples) // _STATISTICS]
         model.network.standardise.fit(model.maps(model.prompts(some, features)[0]))
         return model
@@ -56,14 +68,19 @@ class ImageModel(ReportModel):
     def load(cls, name: str | Path, settings: ModelSettings) -> Self:
         folder = Path(name)
         inputs = json.loads((folder / "inputs.json").read_bytes())
+        preprocessing = Preprocessing(**inputs.pop("preprocessing", {}))
         with torch.device("meta"):
-            model = cls(settings, Vocabulary.load(folder), **inputs)
+            model = cls(settings, Vocabulary.load(folder), **inputs, preprocessing=preprocessing)
         model.network.load_state_dict(load_file(folder / "model.safetensors"), assign=True)
         return model
 
     def save(self, folder: Path) -> None:
         save_file(self.network.state_dict(), folder / "model.safetensors")
-        inputs = {"views": self.views, "channels": self.channels}
+        inputs = {
+            "views": self.views,
+            "channels": self.channels,
+            "preprocessing": asdict(self.preprocessing),
+        }
         (folder / "inputs.json").write_text(json.dumps(inputs), encoding="utf-8")
         self.vocabulary.save(folder)
 
@@ -72,7 +89,11 @@ class ImageModel(ReportModel):
     ) -> tuple[list[Prompt], int]:
         self.features = _required(features, samples)
         prompts = [tuple(image.digest for image in s.images[: self.views]) for s in samples]
-        return prompts, sum(len(sample.images) > self.views for sample in samples)
+        return prompts, 0
+
+    def feature_cache(self, folder: Path) -> FeatureCache:
+        weights = self.settings.backbone, str(self.settings.revision)
+        return FeatureCache(folder, *weights, views=self.views, preprocessing=self.preprocessing)
 
     def maps(self, prompts: Sequence[Prompt]) -> Tensor:
         return torch.from_numpy(self.features.batch(prompts, self.views))

@@ -18,7 +18,7 @@ def _config(
         hidden_size=settings.width,
         num_hidden_layers=settings.layers,
         num_attention_heads=settings.heads,
-        max_position_embeddings=settings.max_source_tokens + settings.max_target_tokens + 3,
+        max_position_embeddings=sum(settings.limits) + 3,
         bos_token_id=vocabulary.opening,
         eos_token_id=vocabulary.end,
         **options,

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,13 +21,15 @@ from drg.decoding.search import Rules
 from drg.decoding.session import Prompt
 from drg.models.base import ReportModel
 from drg.models.kernels import without_gradients
-from drg.models.pretrained import load_pretrained, quietly
+from drg.models.limits import Capacity, fitted
+from drg.models.pretrained import load_pretrained, save_pretrained
 from drg.models.text.cache import CausalRunner
 from drg.models.text.likelihood import sequence_log_probs
 from drg.models.text.memory import Seq2SeqRunner
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.models.text.support import require_supported
 from drg.models.text.trunk import Trunk
+from drg.models.tokenization import texts_of
 from drg.models.vocabulary import Vocabulary
 from drg.settings import DecodeSettings, ModelSettings
 
@@ -44,12 +47,10 @@ class TextModel(ReportModel):
         self.vocabulary = vocabulary
         self.lm = lm
         self.outputs = lm.config.vocab_size
-        if lm.config.is_encoder_decoder:
-            self._before, self._after = vocabulary.encoder_frame()
-        else:
+        if not lm.config.is_encoder_decoder:
             require_supported(lm)
-            self._before, self._after = [vocabulary.opening], vocabulary.cue
-        longest = len(self._before) + settings.max_source_tokens + len(self._after)
+        self._before, self._after = vocabulary.frame(lm.config.is_encoder_decoder)
+        longest = len(self._before) + settings.limits.source + len(self._after)
         self._room = self.runner(None).trunk.room(longest)
 
     @staticmethod
@@ -59,35 +60,39 @@ class TextModel(ReportModel):
 
     @classmethod
     def create(cls, settings: ModelSettings, samples: Sequence[Sample], features: object) -> Self:
+        texts = texts_of(samples)
         if settings.pretrained is None:
-            texts = [text for sample in samples for text in (sample.source, sample.target)]
             vocabulary = Vocabulary.learn(texts, settings.vocab_size)
+            settings = fitted(settings, vocabulary, samples, Capacity())
             config = cls.configure(settings, vocabulary)
             _set_dropout(config, settings.dropout)
             return cls(settings, vocabulary, _auto(config).from_config(config))
         name, revision = settings.pretrained, settings.revision
         lm = load_pretrained(_auto, name, revision, lambda c: _set_dropout(c, settings.dropout))
-        model = cls(settings, Vocabulary.load(name, revision), lm)
-        if (excess := settings.max_target_tokens + 1 - model._room) > 0:
-            raise settings.error(
-                "max_source_tokens",
-                f"and max_target_tokens exceed what {name} can attend to; lower them by {excess}",
-            )
-        return model
+        stock = Vocabulary.load(name, revision)
+        vocabulary = stock.covering(texts)
+        if len(vocabulary) > len(stock):
+            _add_embeddings(lm, range(len(stock), len(vocabulary)))
+        settings = fitted(settings, vocabulary, samples, Capacity.of(lm.config, vocabulary))
+        return cls(settings, vocabulary, lm)
 
     @classmethod
     def load(cls, name: str | Path, settings: ModelSettings) -> Self:
-        lm = load_pretrained(_auto, name, None)
-        return cls(settings, Vocabulary.load(name), lm)
+        lm, vocabulary = load_pretrained(_auto, name, None), Vocabulary.load(name)
+        if settings.max_source_tokens is None:
+            # A model from elsewhere. A causal one keeps half of its positions for the output.
+            capacity = Capacity.of(lm.config, vocabulary)
+            limit = min(capacity.source, capacity.both // 2)
+            settings = replace(settings, max_source_tokens=limit)
+        return cls(settings, vocabulary, lm)
 
     def save(self, folder: Path) -> None:
-        with quietly():
-            self.lm.save_pretrained(folder)
+        save_pretrained(self.lm, folder)
         self.vocabulary.save(folder)
 
     def prompts(self, samples: Sequence[Sample], features: object) -> tuple[list[Prompt], int]:
         sources = [sample.source for sample in samples]
-        encoded, cut = self.vocabulary.encode_up_to(sources, self.settings.max_source_tokens)
+        encoded, cut = self.vocabulary.encode_up_to(sources, self.settings.limits.source)
         return [(*self._before, *ids, *self._after) for ids in encoded], cut
 
     def rules(self, settings: DecodeSettings) -> Rules:
@@ -119,3 +124,14 @@ def _auto(config: PreTrainedConfig) -> Any:
 
 def _set_dropout(config: PreTrainedConfig, rate: float) -> None:
     config.update({key: rate for key in _DROPOUTS if hasattr(config, key)})
+
+
+@torch.no_grad()
+def _add_embeddings(lm: PreTrainedModel, new: range) -> None:
+    """Draw new tokens' rows like the known ones. Tuning is too short to tell equal rows apart."""
+    if new.stop > lm.config.vocab_size:
+        lm.resize_token_embeddings(new.stop, mean_resizing=False)
+    layers: list[Any] = [lm.get_input_embeddings(), lm.get_output_embeddings()]
+    for rows in dict.fromkeys(layer.weight for layer in layers):
+        std, mean = torch.std_mean(rows[: new.start], 0)
+        rows[new.start : new.stop] = mean + std * torch.randn(len(new), len(mean))

@@ -16,6 +16,7 @@ from transformers import AttentionInterface, PreTrainedModel
 
 from drg.decoding.session import Prompt
 from drg.errors import InputError
+from drg.models.limits import max_tokens
 from drg.models.surgery import freeze, swap, twin
 from drg.models.text.attention import Attention, Heads
 from drg.models.text.base import TextTrunk, faster
@@ -102,16 +103,7 @@ class Trunk(TextTrunk):
 
     @property
     def max_tokens(self) -> int:
-        """The longest sequence for which every token attends to all earlier ones, alike."""
-        config = self.config
-        rope = getattr(config, "rope_parameters", None) or {}
-        limits = [
-            getattr(config, name, None)
-            for name in ("max_position_embeddings", "sliding_window", "attention_chunk_size")
-        ]
-        if rope.get("rope_type") == "longrope":
-            limits.append(rope["original_max_position_embeddings"])
-        return min((limit for limit in limits if limit), default=2**31)
+        return max_tokens(self.config)
 
     def forward(
         self, tokens: Tensor, positions: Tensor, attention: Attention, wanted: Tensor | None = None

@@ -14,6 +14,7 @@ import drg
 from drg.data import Image, Sample
 from drg.models.checkpoint import FORMAT
 from drg.models.features import FeatureCache
+from drg.models.image.preprocessing import Preprocessing
 from drg.settings import FAMILIES, DecodeSettings, Recipe
 from drg.training.run import train
 
@@ -31,7 +32,7 @@ class OneHot(FeatureCache):
         return np.eye(3, dtype=np.float16)[[[int(digests[0])] * 2 for digests in studies]]
 
 
-FEATURES = OneHot(Path(), "none", "none")
+FEATURES = OneHot(Path(), "none", "none", preprocessing=Preprocessing())
 
 
 def test_this_format_is_saved():

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from drg.decoding.causal import decode as decode
     from drg.generator import load as load
     from drg.metrics import Metric as Metric
+    from drg.metrics import label as label
     from drg.metrics import score as score
     from drg.registry import load_plugins as load_plugins
     from drg.registry import setting as setting
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Metric": "drg.metrics",
     "decode": "drg.decoding.causal",
+    "label": "drg.metrics",
     "load": "drg.generator",
     "load_plugins": "drg.registry",
     "score": "drg.metrics",

@@ -3,6 +3,7 @@
 from drg.metrics.aggregate import corpus_scores, pack, sample_scores, unpack
 from drg.metrics.base import Metric, Statistics, UnavailableError, mean_statistics
 from drg.metrics.cider import Cider
+from drg.metrics.findings import label
 from drg.metrics.health import Health, health
 from drg.metrics.references import References
 from drg.metrics.repetition import max_trr
@@ -43,6 +44,7 @@ __all__ = [
     "holm",
     "interval",
     "intervals",
+    "label",
     "max_trr",
     "mean_statistics",
     "pack",

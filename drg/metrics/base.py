@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -10,7 +11,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drg.errors import DrgError
+from drg.errors import DrgError, InputError
 from drg.metrics.ngrams import Floats, Ngrams, Overlap
 from drg.registry import Component
 
@@ -29,6 +30,19 @@ class Corpus:
     def ngrams(self) -> Ngrams:
         ids = {token: _token_id(token) for token in set(chain.from_iterable(self.tokens))}
         return Ngrams(map(ids.__getitem__, chain.from_iterable(self.tokens)), map(len, self.tokens))
+
+
+def texts_of(texts: Iterable[str], what: str) -> list[str]:
+    if isinstance(texts, str | dict):
+        raise InputError(f"the {what} must be a list of texts, not one {type(texts).__name__}")
+    listed = list(texts)
+    for index, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise InputError(
+                f"the {what} must be one text for each sample, "
+                f"but item {index} is of type {type(text).__name__}"
+            )
+    return listed
 
 
 def _token_id(token: str) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from drg.errors import DrgError, InputError
-from drg.metrics.base import Corpus, Metric, Pairs, Statistics, UnavailableError
+from drg.metrics.base import Corpus, Metric, Pairs, Statistics, UnavailableError, texts_of
 from drg.metrics.cider import is_defined
 from drg.metrics.ngrams import Floats
 from drg.metrics.settings import PRESETS, ScoreSettings
@@ -24,14 +24,14 @@ class References:
     ) -> None:
         self.settings = settings or ScoreSettings()
         preset = PRESETS[self.settings.preset]
-        texts = _checked(texts, "references")
+        texts = texts_of(texts, "references")
         tokens = list(map(preset.tokenize, texts))
         if not any(tokens):
             raise InputError("there is nothing to score against: no reference has any text")
         if self.settings.cut_references and preset.cut:
             if train is None:
                 raise self.settings.error("cut_references", "needs the training reports")
-            known = map(preset.tokenize, _checked(train, "training reports"))
+            known = map(preset.tokenize, texts_of(train, "training reports"))
             tokens = cut_like_r2gen(tokens, known, *preset.cut)
         self.corpus = Corpus(texts, tokens)
         content = "\n".join(map(" ".join, tokens)).encode(errors="surrogatepass")
@@ -55,7 +55,7 @@ class References:
         return restore_unknown(tokens) if self.settings.cut_references else tokens
 
     def pair(self, hypotheses: Iterable[str]) -> Pairs:
-        texts = _checked(hypotheses, "hypotheses")
+        texts = texts_of(hypotheses, "hypotheses")
         if len(texts) != len(self):
             raise InputError(
                 f"the hypotheses number {len(texts)} and the references {len(self)}; "
@@ -99,16 +99,3 @@ def _measure(metric: Metric, pairs: Pairs) -> Floats:
     else:
         return values
     raise DrgError(f"the metric {metric.name} {problem}")
-
-
-def _checked(texts: Iterable[str], what: str) -> list[str]:
-    if isinstance(texts, str | dict):
-        raise InputError(f"the {what} must be a list of texts, not one {type(texts).__name__}")
-    listed = list(texts)
-    for index, text in enumerate(listed):
-        if not isinstance(text, str):
-            raise InputError(
-                f"the {what} must be one text for each sample, "
-                f"but item {index} is of type {type(text).__name__}"
-            )
-    return listed

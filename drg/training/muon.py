@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
 
 from drg.hardware import dtype_of
 
@@ -18,15 +20,17 @@ _QUINTIC = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
 
 
-def hidden_matrices(model: nn.Module, outputs: int) -> list[nn.Parameter]:
-    """Embeddings and the output layer learn row by row, which suits AdamW better."""
-    return [
-        parameter
-        for module in model.modules()
-        if not isinstance(module, nn.Embedding) and getattr(module, "out_features", 0) != outputs
-        for parameter in module.parameters(recurse=False)
-        if parameter.requires_grad and parameter.ndim == 2
+def hidden_matrices(model: nn.Module) -> list[Tensor]:
+    """The weights of the linear layers, but for the output layer, which a network calls `head`.
+
+    That layer and the embeddings learn row by row, which suits AdamW better.
+    """
+    heads = [
+        m.get_output_embeddings() if isinstance(m, PreTrainedModel) else getattr(m, "head", None)
+        for m in model.modules()
     ]
+    layers = [module for module in model.modules() if isinstance(module, nn.Linear | Conv1D)]
+    return [layer.weight for layer in layers if layer not in heads and layer.weight.requires_grad]
 
 
 class Muon(torch.optim.Optimizer):

@@ -73,7 +73,7 @@ def train(
     else:
         stage = scst_stage(model, prompts, targets, settings)
 
-    matrices = hidden_matrices(model, model.outputs) if settings.optimizer == "muon" else []
+    matrices = hidden_matrices(model) if settings.optimizer == "muon" else []
     stepper = Stepper(model, stage, settings.weight_decay, dtype, matrices)
     resume = None if state is None else ResumeFile(Path(state), on_state)
     validate = greedy_cider(model, validation, features, dtype) if settings.keep_best else None

@@ -23,9 +23,10 @@ class Trace(TorchDispatchMode):
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         # In inference mode, composite operations such as `item` arrive whole.
-        with self:
-            if (result := func.decompose(*args, **kwargs)) is not NotImplemented:
-                return result
+        if not func.has_kernel_for_dispatch_key(torch.DispatchKey.CPU):
+            with self:
+                if (result := func.decompose(*args, **kwargs)) is not NotImplemented:
+                    return result
         if _waits(func, args, kwargs):
             self.waits.append(str(func))
         # Aliases keep the present shapes and strides, whatever later happens to the tensors.

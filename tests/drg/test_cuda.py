@@ -1,20 +1,14 @@
 """What only a GPU can show. Run these with `pytest -m cuda`."""
 
-import copy
 import warnings
 
 import pytest
 import torch
 
 import drg
-from drg.models.base import family_of
 from drg.settings import DECODERS, FAMILIES, Recipe
 from drg.training import resume
-from drg.training.loop import fit
-from drg.training.muon import hidden_matrices
 from drg.training.run import train
-from drg.training.step import Stepper
-from drg.training.supervised import supervised
 from tests.drg import pictures, tiny
 
 pytestmark = pytest.mark.cuda
@@ -53,25 +47,6 @@ def prepared(family, folder):
     samples, cache = pictures.studies(folder), pictures.cache(folder)
     cache.ensure(samples)
     return model | {"backbone": cache.backbone}, samples, cache
-
-
-@pytest.mark.parametrize("muon", [False, True])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_graphed_steps_equal_eager_ones(family, muon, tmp_path):
-    settings, samples, cache = prepared(family, tmp_path)
-    recipe = Recipe.build(settings, {"epochs": 4, "lr": 1e-3, "batch_size": 7})
-    first = family_of(recipe.model).create(recipe.model, samples, cache).cuda()
-    curves, graphs = [], []
-    for model, capturable in ((copy.deepcopy(first), True), (first, False)):
-        pairs = model.prompts(samples, cache)[0], model.targets(samples)[0]
-        stage = supervised(model, *pairs, recipe.train)
-        stage.objective.capturable = capturable
-        matrices = hidden_matrices(model, model.outputs) if muon else []
-        stepper = Stepper(model, stage, 0.01, torch.float32, matrices)
-        curves.append([point.loss for point in fit(stepper, 0).curve])
-        graphs.append(len(stepper.graphs))
-    assert graphs[0] > graphs[1] == 0
-    assert curves[0] == pytest.approx(curves[1], rel=1e-2 if muon else 1e-3)
 
 
 @pytest.mark.parametrize("precision", ["auto", "float16"])

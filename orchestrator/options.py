@@ -11,6 +11,7 @@ import click
 from drg.errors import InputError, SettingError
 from drg.registry import load_plugins
 from orchestrator.output import STYLES
+from orchestrator.settings import parse_where
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -42,7 +43,6 @@ sweep_option = click.option("--sweep", metavar="NAME", help="The sweep. Default:
 metric_option = click.option(
     "--metric",
     metavar="NAME",
-    callback=lambda _, __, name: name and name.lower().replace("-", "_"),  # as in BLEU-4
     help="The metric that ranks. Default: the grid's.",
 )
 split_option = click.option(
@@ -56,6 +56,7 @@ where_option = click.option(
     "--where",
     multiple=True,
     metavar="KEY=VALUE",
+    callback=lambda _, __, conditions: parse_where(conditions),
     help="Keep trials with this setting, such as beta=0.6 or decoder=cs,dcs. Repeatable.",
 )
 signature_option = click.option(

@@ -8,9 +8,6 @@ from statistics import fmean
 from drg.metrics.references import References
 from drg.metrics.repetition import max_trr
 
-_COLLAPSE = 0.1  # of the references' variety
-_RUNAWAY = 1.5  # times the references' length
-
 
 @dataclass(frozen=True)
 class Health:
@@ -22,15 +19,6 @@ class Health:
     length_ratio: float  # output tokens over reference tokens
     reference_distinct: int
     reference_max_trr: float
-
-    @property
-    def flags(self) -> list[str]:
-        one_for_all = self.distinct == 1 < self.reference_distinct
-        raised = {
-            "collapsed": one_for_all or self.distinct <= _COLLAPSE * self.reference_distinct,
-            "runaway": self.length_ratio > _RUNAWAY,
-        }
-        return [flag for flag, is_raised in raised.items() if is_raised]
 
 
 def health(references: References, hypotheses: Iterable[str]) -> Health:

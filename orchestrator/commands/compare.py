@@ -1,20 +1,11 @@
 """drgctl compare"""
 
-from itertools import takewhile
 from typing import Any
 
 import click
 
-from drg.errors import InputError, suggest
 from orchestrator import options
-from orchestrator.output import (
-    DATA_STYLES,
-    Cell,
-    print_caption,
-    print_passages,
-    print_records,
-    print_rows,
-)
+from orchestrator.output import DATA_STYLES, Cell, print_caption, print_passages, print_rows
 
 
 @click.command()
@@ -44,57 +35,47 @@ def command(a: str, b: str, samples: int | None, style: str, db: str | None, **g
       drgctl compare 3fa9c1 nearest
       drgctl compare beta=0.6 beta=0 --where decoder=dcs,rho=0.1
     """
-    from orchestrator.results import comparison, wording
-    from orchestrator.results.leaderboard import Query
-    from orchestrator.results.settings import Filter
-    from orchestrator.store import open_store, queries
+    from orchestrator.results import formatting
+    from orchestrator.results.comparison import compare
+    from orchestrator.results.display import print_frame
+    from orchestrator.results.trials import Query
+    from orchestrator.store import open_store
 
-    where = Filter.parse(given.pop("where"))
-    query = Query(where=where, **given)
     with open_store(db) as store:
-        first, second = comparison.find_sides(store, a, b, query)
-        tests = comparison.differences(store, first, second)
-        shared = [test["metric"] for test in tests]
-        metric = query.metric or queries.find_sweep(store, query.sweep).metric
-        if metric not in shared and (query.metric or samples):
-            raise InputError(f"{metric} is not a metric that both have; {suggest(metric, shared)}")
-        count = 3 if samples is None and style == "table" and metric in shared else samples
-        differing = (
-            comparison.differing_samples(store, first, second, metric)[:count] if count else []
-        )
-
-    if samples and style != "table":
-        return print_records(differing, style)
+        found = compare(store, a, b, Query(**given))
+        if samples is None and style == "table" and found.metric in set(found.tests.metric):
+            samples = 3
+        differing = found.samples(store)[:samples] if samples else None
+    if differing is not None and style != "table":
+        return print_frame(differing, style)
     if style in DATA_STYLES:
-        return print_records(tests, style)
+        return print_frame(found.tests, style)
+
     rows = [
         [
-            wording.title(test["metric"]),
-            *(wording.number(test[side], 4) for side in "ab"),
-            Cell(f"{test['delta']:+.4f}", number=True),
-            Cell(f"{test['low']:+.4f} to {test['high']:+.4f}", number=True),
-            Cell("<0.001" if test["p"] < 0.001 else f"{test['p']:.3f}", number=True),
+            formatting.title(test.metric),
+            *(formatting.number(score, 4) for score in (test.a, test.b)),
+            Cell(f"{test.delta:+.4f}", number=True),
+            Cell(f"{test.low:+.4f} to {test.high:+.4f}", number=True),
+            Cell(formatting.p_value(test.p), number=True),
         ]
-        for test in tests
+        for test in found.tests.itertuples()
     ]
     print_rows(["metric", "A", "B", "difference", "95% CI", "p"], rows, style)
-    sides = [
-        f"{letter} is {name}: {', '.join(entry.trial_id[:8] for entry in side)}"
-        for letter, name, side in (("A", a, first), ("B", b, second))
+    caption = [
+        f"A is {a}: {', '.join(key[:8] for key in found.a.index)}",
+        f"B is {b}: {', '.join(key[:8] for key in found.b.index)}",
+        formatting.describe_split(found.a),
+        f"signature {found.a['signature'].iloc[0]}",
+        "paired bootstrap, and p is not corrected for testing several metrics",
     ]
-    method = "paired bootstrap, and p is not corrected for testing several metrics"
-    print_caption(
-        [*sides, wording.footing(first[0]), f"signature {first[0].signature}", method], style
-    )
-    for number, row in enumerate(takewhile(lambda row: abs(row["delta"]) > 0, differing)):
+    print_caption(caption, style)
+    shown = [] if differing is None else differing[differing.delta.abs() > 0].itertuples()
+    for number, row in enumerate(shown):
         print(end="" if number else "\n")
         print_passages(
-            f"sample {row['sample_id']}: {wording.title(metric)} {row['a']:.3f} for A, "
-            f"{row['b']:.3f} for B",
-            [
-                ("reference", row["reference"]),
-                ("A", row["hypothesis_a"]),
-                ("B", row["hypothesis_b"]),
-            ],
+            f"sample {row.sample_id}: {formatting.title(found.metric)} {row.a:.3f} for A, "
+            f"{row.b:.3f} for B",
+            [("reference", row.reference), ("A", row.hypothesis_a), ("B", row.hypothesis_b)],
         )
     return None

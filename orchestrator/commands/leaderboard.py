@@ -1,6 +1,7 @@
 """drgctl leaderboard"""
 
 import gc
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -48,32 +49,27 @@ def command(db: str | None, style: str, **given: Any) -> None:
     # Everything that is built here lives to the end, so looking for garbage only costs time.
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
-    from orchestrator.results.display import Layout, show
-    from orchestrator.results.leaderboard import Query, leaderboard
-    from orchestrator.results.settings import Filter, setting_names
+    from orchestrator.results.display import show
+    from orchestrator.results.leaderboard import leaderboard
+    from orchestrator.results.trials import Query
     from orchestrator.store import open_store, queries
 
-    query = Query(
-        sweep=given["sweep"],
-        metric=given["metric"],
-        split=given["split"],
-        signature=given["signature"],
-        where=Filter.parse(given["where"]),
-        group_by=setting_names(given["group_by"]),
-        best_per=setting_names(given["best_per"]),
+    columns, axes, top = (
+        _names([given.pop("columns")]),
+        _names([given.pop("pivot")]),
+        given.pop("top"),
     )
-    layout = Layout(
-        columns=given["columns"].split(",") if given["columns"] else (),
-        pivot=setting_names([given["pivot"]] if given["pivot"] else []),
-        top=given["top"],
-    )
-    if layout.pivot and (len(layout.pivot) != 2 or len(set(layout.pivot)) != 2):
-        raise InputError("--pivot takes two settings, such as decoder,beta")
-    if layout.pivot and layout.top:
+    if axes and top:
         raise InputError("--top has no effect on a pivot; choose its rows with --where")
+    query = Query(**given | {key: _names(given[key]) for key in ("group_by", "best_per")})
     with open_store(db) as store:
         if query.sweep or queries.all_sweeps(store):
-            show(store, leaderboard(store, query), layout, style)
+            show(store, leaderboard(store, query), style, columns=columns, axes=axes, top=top)
         else:
             print_records([], style)
             note("The store has no sweeps yet.")
+
+
+def _names(lists: Iterable[str | None]) -> list[str]:
+    """Read an option that may be repeated, or hold names between commas."""
+    return [name for names in filter(None, lists) for name in names.split(",")]

@@ -41,24 +41,14 @@ SAMPLES = 500
 def command(out: Path, figures: Path | None, no_text: bool, db: str | None, **given: Any) -> None:
     """Write a sweep's tables, figures and samples as one offline page."""
     from orchestrator.report import build
-    from orchestrator.results.leaderboard import Query
-    from orchestrator.results.settings import Filter
+    from orchestrator.results.trials import Query
     from orchestrator.store import open_store
 
-    # A slip such as `--out grid.yaml` must not replace that file.
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out must end in .html, and {out} does not")
-    if no_text and given["samples"]:
+    samples = given.pop("samples")
+    if no_text and samples:
         raise InputError("--samples has no effect with --no-text")
-    query = Query(
-        sweep=given["sweep"],
-        metric=given["metric"],
-        split=given["split"],
-        signature=given["signature"],
-        where=Filter.parse(given["where"]),
-    )
     with open_store(db) as store:
-        report = build(store, query, samples=0 if no_text else given["samples"] or SAMPLES)
+        report = build(store, Query(**given), samples=0 if no_text else samples or SAMPLES)
     report.save(out)
     for line in report.left_out:
         note(line)

@@ -76,7 +76,8 @@ def command(hypotheses: Path, references: Path, name: str | None, style: str, **
 
 
 def _print(row: dict[str, Any], style: str) -> None:
-    from orchestrator.results import wording
+    from orchestrator.results import formatting
+    from orchestrator.results.flags import FLAGS
 
     if style in DATA_STYLES:
         print_records([row], style)
@@ -85,12 +86,12 @@ def _print(row: dict[str, Any], style: str) -> None:
     for name in (name for name in row if f"{name}_low" in row):
         low, high = row[f"{name}_low"], row[f"{name}_high"]
         interval = Cell("" if low is None else f"{low:.4f}–{high:.4f}", number=True)
-        rows.append([wording.title(name), wording.number(row[name], 4), interval])
+        rows.append([formatting.title(name), formatting.number(row[name], 4), interval])
     print_rows(["metric", "score", "95% CI"], rows, style)
     caption = [
         f"{row['n']:,} outputs: {row['distinct']:,} distinct, {row['empty']:,} empty, "
         f"{row['length_ratio']:.2f} times the references' length",
         f"signature {row['signature']}",
-        *(f"flagged: {wording.FLAGS[flag][1]}" for flag in row["flags"].split()),
+        *(f"flagged: {FLAGS[flag].meaning}" for flag in row["flags"].split()),
     ]
     print_caption(caption, style)

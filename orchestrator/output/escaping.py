@@ -23,6 +23,7 @@ _LATEX = str.maketrans(
         "±": r"$\pm$",
         "–": "--",
         "†": r"$\dagger$",
+        "‡": r"$\ddagger$",
     }
 )
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")

@@ -2,21 +2,24 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Any
 
+import pandas as pd
 from PIL import Image as Pillow
 
 from drg.data.images import pixels, thread_pool
 from drg.data.samples import Image
 from drg.errors import InputError
 from drg.metrics import PRESETS, max_trr
-from orchestrator.report import choosing
-from orchestrator.results.leaderboard import Ranking
-from orchestrator.results.samples import scores_by_sample, split_repeats
-from orchestrator.results.systems import System
+from orchestrator.report import selection
+from orchestrator.results import formatting
+from orchestrator.results.ranking import Ranking
+from orchestrator.results.repeats import split_repeats
+from orchestrator.results.samples import read_samples, sample_metric, sample_order, sample_scores
 from orchestrator.store import Store, queries
 
 SYSTEMS = 16
@@ -30,40 +33,53 @@ class Browser:
 
 def browser(store: Store, ranking: Ranking, most: int) -> Browser:
     systems = _systems(ranking)
-    first = systems[0].entries[0]
-    samples = queries.split_samples(store, first.split_id)
-    count = min(most, len(samples))
-    positions = [number * len(samples) // count for number in range(count)]
-    thumbnails = _thumbnails([image for at in positions for image in samples[at].images])
+    split = queries.split_samples(store, systems["split_id"].iloc[0])
+    scores = {key: sample_scores(store, systems, key) for key in systems.index}
+    metric = sample_metric(ranking.metric, scores[systems.index[0]])
+    scores = {key: each.reindex(columns=list({metric, "max_trr"})) for key, each in scores.items()}
+    orders = {
+        sort: {
+            key: sample_order(s, sort, metric, ranking.lower_is_better) for key, s in scores.items()
+        }
+        for sort in ("worst", "best", "repetitive")
+    }
+    positions = _positions(orders, len(split), most)
+    samples = [split[at] for at in positions]
+    thumbnails = _thumbnails([image for sample in samples for image in sample.images])
 
-    preset = first.scoring["preset"]
+    preset = systems["scoring"].iloc[0]["preset"]
     texts: list[dict[str, Any]] = []
 
     @cache  # decoders often agree, so each text is in the page once
     def text(content: str) -> int:
-        ratio = max_trr(PRESETS[preset].tokenize(content))
-        texts.append({"pieces": split_repeats(content, preset), "trr": _short(ratio)})
+        ratio = formatting.number(max_trr(PRESETS[preset].tokenize(content)))
+        texts.append({"pieces": split_repeats(content, preset), "trr": ratio.text})
         return len(texts) - 1
 
-    # Not every metric has a score for each sample.
-    metric = ranking.metric if ranking.metric in scores_by_sample(store, first) else "rouge_l"
-
-    def outputs(system: System) -> dict[str, Any]:
-        entry = system.entries[0]
-        written = queries.stored_outputs(store, entry.evaluation_id)
-        branches = queries.stored_candidates(store, entry.evaluation_id)
-        scores = scores_by_sample(store, entry).get(metric) or [None] * len(written)
+    def ordered(order: pd.Index) -> dict[str, Any]:
+        """The page's samples in an order, and how many of the split's first are among them."""
+        found = positions.get_indexer(order)
         return {
-            "name": choosing.name(ranking, system),
-            "trial": entry.trial_id,
-            "outputs": [text(written[at]) for at in positions],
-            "candidates": [list(map(text, branches[at] or ())) for at in positions],
-            "scores": [_short(scores[at]) for at in positions],
+            "samples": found[found >= 0].tolist(),
+            "complete": int((found >= 0).cumprod().sum()),
         }
 
+    def outputs(key: str, name: str) -> dict[str, Any]:
+        rows = read_samples(store, systems, key).loc[positions]
+        return {
+            "name": name,
+            "trial": key,
+            "outputs": list(map(text, rows.hypothesis)),
+            "candidates": [list(map(text, each or ())) for each in rows.candidates],
+            # Worded and ordered here, so that the page agrees with `drgctl samples`.
+            "scores": [formatting.number(score).text for score in scores[key][metric][positions]],
+            "orders": {sort: ordered(order[key]) for sort, order in orders.items()},
+        }
+
+    names = selection.system_names(ranking.systems, ranking.varied)
     data = {
-        "metric": choosing.title(metric),
-        "lowerIsBetter": metric in ranking.lower_is_better,
+        "metric": selection.title(metric),
+        "total": len(split),
         "samples": [
             {
                 "id": sample.id,
@@ -71,16 +87,16 @@ def browser(store: Store, ranking: Ranking, most: int) -> Browser:
                 "reference": sample.target,
                 "images": [thumbnails[image] for image in sample.images],
             }
-            for sample in (samples[at] for at in positions)
+            for sample in samples
         ],
-        "systems": list(map(outputs, systems)),
+        "systems": [outputs(key, names[key]) for key in systems.index],
         "texts": texts,
     }
     left_out = []
-    if count < len(samples):
+    if len(samples) < len(split):
         left_out.append(
-            f"The sample browser has {count:,} of {len(samples):,} samples, evenly spaced; "
-            "--samples changes that."
+            f"The sample browser has {len(samples):,} of {len(split):,} samples: each system's "
+            "worst, best and most repetitive, and others evenly spaced; --samples changes that."
         )
     if len(systems) < len(ranking.systems):
         left_out.append(
@@ -94,14 +110,30 @@ def browser(store: Store, ranking: Ranking, most: int) -> Browser:
     return Browser(data, left_out)
 
 
-def _systems(ranking: Ranking) -> list[System]:
-    """The best on validation, each decoder's best, the baselines, and then the first rows."""
-    trained = choosing.trained(ranking)
-    first = choosing.pick(ranking, trained or ranking.systems)
-    each = choosing.pick_each(ranking, trained, choosing.decoder)
-    wanted = dict.fromkeys([first, *each, *choosing.baselines(ranking), *ranking.systems])
+def _systems(ranking: Ranking) -> pd.DataFrame:
+    """Each decoder's best on validation, the baselines, and then the first rows."""
+    first = selection.first_of_each(selection.trained(ranking), "decoder")
+    if first.empty:
+        first = ranking.by_validation(ranking.systems)[:1]
+    wanted = first.index.append([ranking.baselines.index, ranking.systems.index]).unique()
+    systems = ranking.systems.loc[wanted]
     # An imported system may list the same references under other ids.
-    return [s for s in wanted if s.entries[0].split_id == first.entries[0].split_id][:SYSTEMS]
+    return systems[systems["split_id"] == systems["split_id"].iloc[0]][:SYSTEMS]
+
+
+def _positions(orders: dict[str, dict[str, pd.Index]], n: int, most: int) -> pd.Index:
+    """Half are the systems' worst, a quarter their best or most repetitive, and the rest even."""
+
+    def firsts(*sorts: str) -> Iterable[int]:
+        rows = zip(*(order for sort in sorts for order in orders[sort].values()), strict=True)
+        return chain.from_iterable(rows)
+
+    chosen = pd.Index(firsts("worst")).unique()[: (most + 1) // 2]
+    chosen = chosen.append(pd.Index(firsts("best", "repetitive"))).unique()
+    chosen = chosen[: (3 * most + 3) // 4]
+    others = pd.RangeIndex(n).difference(chosen)
+    count = min(most, n) - len(chosen)
+    return chosen.append(others[[i * len(others) // count for i in range(count)]]).sort_values()
 
 
 def _thumbnails(images: Sequence[Image]) -> dict[Image, str | None]:
@@ -119,7 +151,3 @@ def _thumbnail(image: Image) -> str | None:
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=70, optimize=True)
     return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
-
-
-def _short(number: float | None) -> float | None:
-    return None if number is None else round(number, 4)

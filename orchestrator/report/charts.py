@@ -1,15 +1,15 @@
 """What the figures of a ranking show. One that the sweep gives no data for is None."""
 
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+import numpy as np
+import pandas as pd
 
-from drg.settings import DECODERS
-from orchestrator.report import choosing
-from orchestrator.report.choosing import title
+from orchestrator.report import selection
 from orchestrator.report.decoders import Decoders
-from orchestrator.report.drawing import GREY, Chart, Look, Panel, Point, Rule, Series, category
-from orchestrator.results.leaderboard import Ranking
-from orchestrator.results.systems import Draws, System, read_draws
+from orchestrator.report.drawing import GREY, Chart, Look, Panel, Rule, category
+from orchestrator.report.selection import setting, title
+from orchestrator.results.ranking import REPETITION, Ranking
+from orchestrator.results.systems import Draws
+from orchestrator.results.trials import metrics_of
 from orchestrator.store import Store
 
 _SCORE_ROWS = 16
@@ -19,124 +19,104 @@ _BARS = "Bars are 95% bootstrap intervals."
 
 def scores(ranking: Ranking) -> Chart | None:
     metric = ranking.metric
-    systems = [s for s in choosing.leading(ranking, _SCORE_ROWS) if s.mean(metric) is not None]
-    series = []
-    for label, look, members in _kinds(systems):
-        points = [_point(systems.index(s), s, metric, ranking.draws) for s in members]
-        turned = [point._replace(x=point.y, y=point.x) for point in points if point]
-        series.append(Series(label, look, turned, joined=False))
-    rows = [("★ " if s.best else "") + choosing.name(ranking, s) for s in systems]
+    systems = selection.leading(ranking, _SCORE_ROWS)
+    systems = systems[systems["value", metric].notna()]
+    if systems.empty:
+        return None
+    bounds = {end: systems[end, metric] for end in ("low", "high")}
+    points = _points(systems, x=systems["value", metric], y=range(len(systems)), **bounds)
+    names = selection.system_names(ranking.systems, ranking.varied)[systems.index]
+    rows = list(names.mask(systems["best"], "★ " + names))
     caption = f"{title(metric)} by system. {_BARS}"
-    if any(system.best for system in systems):
+    if systems["best"].any():
         caption += " ★ is the best on validation."
     if len(systems) < len(ranking.systems):
         caption += f" Shown are {len(systems)} of {len(ranking.systems):,} systems."
-    return Chart(caption, [Panel(title(metric), "", series, rows=rows)]) if systems else None
+    return Chart(caption, [Panel(title(metric), "", points, rows=rows)], _looks(ranking))
 
 
 def beta(store: Store, ranking: Ranking) -> Chart | None:
     if "beta" not in ranking.varied:
         return None
-    trained = choosing.trained(ranking)
-    shown = choosing.pick_each(
-        ranking, trained, lambda s: (choosing.decoder(s), s.settings["beta"])
-    )
-    shown.sort(key=lambda system: _setting(system, "beta"))
-    kinds = _kinds(shown)
-    betas = sorted({_setting(system, "beta") for system in shown})
+    trained = selection.trained(ranking)
+    shown = selection.first_of_each(trained, "decoder", "beta")
+    betas = setting(shown, "beta").fillna(0)
+    levels = np.unique(betas)
     # The bars must neither hide each other nor stray towards the next β.
-    nudge = min((betas[-1] - betas[0]) / 100, *((b - a) / 12 for a, b in pairwise(betas)))
-    panels = []
-    for metric in _present(ranking, _BETA_METRICS):
-        draws = read_draws(store, [e for system in shown for e in system.entries], metric)
-        series = []
-        for number, (label, look, members) in enumerate(kinds):
-            shift = nudge * (number - (len(kinds) - 1) / 2)
-            points = (_point(_setting(s, "beta") + shift, s, metric, draws) for s in members)
-            series.append(Series(label, look, [point for point in points if point]))
-        panels.append(Panel("β", title(metric), series, _levels(ranking, metric)))
+    nudge = min([np.ptp(levels) / 100, *np.diff(levels) / 12])
+    number, decoders = setting(shown, "decoder").factorize(sort=True)
+    x = betas + nudge * (number - (len(decoders) - 1) / 2)
+    present = metrics_of(trained)
+    metrics = [name for name in dict.fromkeys([*_BETA_METRICS, ranking.metric]) if name in present]
     caption = f"Metrics against β, the weight of the contrastive loss, for each decoder. {_BARS}"
-    if len(kinds) > 1:
+    if len(decoders) > 1:
         caption += " The decoders are drawn slightly apart."
     if len(shown) < len(trained):
-        caption += f" Where other settings vary, a point is {choosing.how_picked(ranking)}."
-    return Chart(caption, panels)
+        caption += f" Where other settings vary, a point is {selection.how_chosen(ranking)}."
+    panels = [_against(store, ranking, shown, "β", x, name) for name in metrics]
+    return Chart(caption, panels, _looks(ranking))
 
 
 def rho(store: Store, ranking: Ranking, decoders: Decoders | None) -> Chart | None:
-    if decoders is None or len(rows := decoders.along_rho) < 2:
+    if decoders is None or len(shown := decoders.systems[decoders.systems["along_rho"]]) < 2:
         return None
-    ((label, look, systems),) = _kinds([row.system for row in rows])
-    counts = [Point(_setting(r.system, "rho"), r.candidates) for r in rows if r.candidates]
-    panels = [Panel("ρ", "candidates per sample", [Series(label, look, counts)])] if counts else []
-    for metric in _present(ranking, ["max_trr"]):
-        draws = read_draws(store, [e for system in systems for e in system.entries], metric)
-        points = (_point(_setting(system, "rho"), system, metric, draws) for system in systems)
-        series = Series(label, look, [point for point in points if point])
-        panels.append(Panel("ρ", title(metric), [series], _levels(ranking, metric)))
+    x = setting(shown, "rho")
+    counts = _points(shown, x=x, y=shown["candidates"])
+    panels = [] if counts.empty else [Panel("ρ", "candidates per sample", counts, joined=True)]
+    panels.append(_against(store, ranking, shown, "ρ", x, "max_trr"))
     fixed = [key for key in ranking.varied if key not in ("rho", "decoder")]
-    at = choosing.spell_settings(decoders.chosen.settings, fixed)
+    at = selection.spell_settings(shown["settings"][decoders.chosen], fixed)
     caption = "Diverse contrastive search against its threshold ρ"
-    return Chart(f"{caption}{f', at {at}' if at else ''}. {_BARS}", panels)
+    return Chart(f"{caption}{f', at {at}' if at else ''}. {_BARS}", panels, _looks(ranking))
 
 
 def repetition(ranking: Ranking) -> Chart | None:
-    metric = ranking.metric
-    kinds = _kinds(ranking.systems)
+    metric, systems = ranking.metric, ranking.systems
     panels = []
-    for name in ("max_trr", "repeated_trigrams"):
-        series = [Series(*kind[:2], _pairs(kind[2], name, metric), joined=False) for kind in kinds]
-        if name != metric and any(each.points for each in series):
+    for name in REPETITION:
+        points = _points(systems, x=systems["value", name], y=systems["value", metric])
+        if name != metric and not points.empty:
             rules = [rule._replace(axis="x") for rule in _levels(ranking, name)]
-            panels.append(Panel(title(name), title(metric), series, rules))
+            panels.append(Panel(title(name), title(metric), points, rules))
     caption = (
         "Accuracy against repetition, a point for each system. maxTRR is the share of an output "
         "that its commonest token takes. DCS minimises it, so repeated trigrams are a second "
         "measure."
     )
-    return Chart(caption, panels) if panels else None
+    return Chart(caption, panels, _looks(ranking)) if panels else None
 
 
-def _kinds(systems: Sequence[System]) -> list[tuple[str, Look, list[System]]]:
-    """Systems by decoder. A decoder looks the same in every figure."""
-    order = list(dict.fromkeys(["dcs", "cs", *DECODERS]))
-    looks = {name: category(number) for number, name in enumerate(order)}
-    looks |= {"baseline": Look(GREY, "X"), "imported": category(len(order))}
-    members: dict[str, list[System]] = {label: [] for label in looks}
-    for system in systems:
-        first = system.entries[0]
-        other = "baseline" if first.kind == "baseline" else "imported"
-        members[choosing.decoder(system) if first.model_id else other].append(system)
-    return [(label, look, members[label]) for label, look in looks.items() if members[label]]
+def _against(
+    store: Store, ranking: Ranking, systems: pd.DataFrame, label: str, x: pd.Series, metric: str
+) -> Panel:
+    """A metric against a setting, with its intervals."""
+    draws = Draws(store, ranking.members(systems), metric)
+    low, high = zip(*map(draws.interval, systems["members"]), strict=True)
+    points = _points(systems, x=x, y=systems["value", metric], low=low, high=high)
+    return Panel(label, title(metric), points, _levels(ranking, metric), joined=True)
+
+
+def _points(systems: pd.DataFrame, **columns: object) -> pd.DataFrame:
+    points = pd.DataFrame({"series": _series(systems), **columns}, systems.index)
+    return points.dropna(subset=["x", "y"]).sort_values("x")
+
+
+def _series(systems: pd.DataFrame) -> pd.Series:
+    return setting(systems, "decoder").where(systems["kind"] == "model", systems["kind"])
+
+
+def _looks(ranking: Ranking) -> dict[str, Look]:
+    """A decoder looks the same in every figure."""
+    order = sorted(set(_series(ranking.systems)) - {"baseline"})
+    return {name: category(n) for n, name in enumerate(order)} | {"baseline": Look(GREY, "X")}
 
 
 def _levels(ranking: Ranking, metric: str) -> list[Rule]:
     """What a score is judged against."""
     if metric == "max_trr":
-        level = ranking.systems[0].mean("reference_max_trr")
-        return [] if level is None else [Rule("references", "y", level, ":")]
-    levels = [v for s in choosing.baselines(ranking) if (v := s.mean(metric)) is not None]
-    if metric in ranking.lower_is_better or not levels:
+        return [Rule("references", "y", ranking.systems["value", "reference_max_trr"].iloc[0], ":")]
+    levels = ranking.baselines["value", metric].dropna()
+    if metric in REPETITION or levels.empty:
         return []
-    return [Rule("strongest baseline", "y", max(levels))]
-
-
-def _present(ranking: Ranking, metrics: list[str]) -> list[str]:
-    """These metrics and the ranking one, where the systems have them."""
-    trained = choosing.trained(ranking)
-    names = dict.fromkeys([*metrics, ranking.metric])
-    return [name for name in names if any(system.mean(name) is not None for system in trained)]
-
-
-def _point(x: float, system: System, metric: str, draws: Draws) -> Point | None:
-    value = system.mean(metric)
-    return None if value is None else Point(x, value, *system.interval(metric, draws))
-
-
-def _pairs(systems: Iterable[System], across: str, up: str) -> list[Point]:
-    pairs = ((system.mean(across), system.mean(up)) for system in systems)
-    return [Point(x, y) for x, y in pairs if x is not None and y is not None]
-
-
-def _setting(system: System, name: str) -> float:
-    return float(system.settings[name] or 0)
+    strongest = levels.min() if metric in ranking.lower_is_better else levels.max()
+    return [Rule("strongest baseline", "y", strongest)]

@@ -4,10 +4,11 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import pandas as pd
 from matplotlib import colormaps, style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -62,21 +63,6 @@ def shades(count: int) -> list[Look]:
     return [Look(to_hex(colormaps["viridis"](0.9 * i / (count - 1)))) for i in range(count)]
 
 
-class Point(NamedTuple):
-    x: float
-    y: float
-    low: float | None = None  # of the score's interval
-    high: float | None = None
-
-
-@dataclass(frozen=True)
-class Series:
-    label: str
-    look: Look
-    points: list[Point]
-    joined: bool = True
-
-
 class Rule(NamedTuple):
     """A level to compare with, across the panel."""
 
@@ -90,15 +76,18 @@ class Rule(NamedTuple):
 class Panel:
     x: str
     y: str
-    series: list[Series]
+    points: pd.DataFrame  # series, x and y, and perhaps low and high: the score's interval
     rules: list[Rule] = field(default_factory=list)
     rows: Sequence[str] = ()  # names down the y axis; the scores then run along x
+    joined: bool = False
+    y_range: tuple[float, float] | None = None  # what lies beyond is cut off
 
 
 @dataclass(frozen=True)
 class Chart:
     caption: str
     panels: list[Panel]
+    looks: Mapping[str, Look]  # by series, in the order of the legend
 
 
 class Drawing(NamedTuple):
@@ -112,7 +101,7 @@ def draw(chart: Chart) -> Drawing:
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         # The SVG keeps text as text, so its viewer finds a font for any script.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = _figure(chart.panels)
+        figure = _figure(chart.panels, chart.looks)
         svg, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
         figure.set_layout_engine("none")  # laying out takes longer than drawing
@@ -120,14 +109,14 @@ def draw(chart: Chart) -> Drawing:
     return Drawing(chart.caption, svg.getvalue(), pdf.getvalue())
 
 
-def _figure(panels: list[Panel]) -> Figure:
+def _figure(panels: list[Panel], looks: Mapping[str, Look]) -> Figure:
     across = 2 if len(panels) == 4 else min(len(panels), 3)
     down = math.ceil(len(panels) / across)
     figure = Figure(layout="constrained")
     handles: dict[str, Artist] = {}
     for number, panel in enumerate(panels, 1):
         axes = figure.add_subplot(down, across, number)
-        handles |= _plot(axes, panel)
+        handles |= _plot(axes, panel, looks)
     lines = 0
     if any(handles):
         labels = [_label(label) for label in handles]
@@ -143,21 +132,28 @@ def _figure(panels: list[Panel]) -> Figure:
     return figure
 
 
-def _plot(axes: Axes, panel: Panel) -> dict[str, Artist]:
+def _plot(axes: Axes, panel: Panel, looks: Mapping[str, Look]) -> dict[str, Artist]:
     """Returns what the legend shows, by label."""
     handles: dict[str, Artist] = {}
-    for series in panel.series:
-        if not series.points:
+    line: dict[str, Any] = {
+        "linestyle": "-" if panel.joined else "",
+        "clip_on": bool(panel.y_range),
+    }
+    for label, (colour, marker) in looks.items():
+        points = panel.points[panel.points.series == label]
+        if points.empty:
             continue
-        colour, marker = series.look
-        x, y, *_ = zip(*series.points, strict=True)
-        line = "-" if series.joined else ""
-        (handles[series.label],) = axes.plot(
-            x, y, color=colour, marker=marker, linestyle=line, mec="white", mew=0.4, clip_on=False
+        marker = marker or ("o" if len(points) == 1 else "")
+        (handles[label],) = axes.plot(
+            points.x, points.y, color=colour, marker=marker, mec="white", mew=0.4, **line
         )
-        if bars := [(p.y if panel.rows else p.x, p.low, p.high) for p in series.points if p.high]:
-            draw_bars = axes.hlines if panel.rows else axes.vlines
-            draw_bars(*zip(*bars, strict=True), color=colour, linewidth=1.1, alpha=0.55)
+        if "low" in points:
+            draw_bars, at = (axes.hlines, points.y) if panel.rows else (axes.vlines, points.x)
+            draw_bars(at, points.low, points.high, color=colour, linewidth=1.1, alpha=0.55)
+    if panel.y_range:
+        low, high = panel.y_range
+        margin = (high - low) / 20 or high / 20
+        axes.set_ylim(low - margin, high + 3 * margin)
     for rule in panel.rules:
         draw_rule = axes.axvline if rule.axis == "x" else axes.axhline
         handles[rule.label] = draw_rule(rule.at, color=GREY, linewidth=1, linestyle=rule.dashes)

@@ -1,20 +1,23 @@
 """The figure of loss curves."""
 
-from collections import defaultdict
-from collections.abc import Hashable
+import numpy as np
+import pandas as pd
 
-from orchestrator.report import choosing
-from orchestrator.report.drawing import Chart, Panel, Point, Series, shades
-from orchestrator.results.leaderboard import Ranking
-from orchestrator.results.settings import varying
-from orchestrator.results.systems import System
+from orchestrator.report import selection
+from orchestrator.report.drawing import Chart, Panel, shades
+from orchestrator.results.ranking import Ranking
+from orchestrator.results.trials import training_stages
+from orchestrator.settings import flatten, sort_key, varying
 from orchestrator.store import Store, queries
 
 MOST = 12
-_PARTS = {
+_DIVERGED = 4  # times the highest loss of a typical run
+_LOSSES = {
     "ce": "cross-entropy",
     "cl": "contrastive loss",
     "source": "cross-entropy of the source",
+}
+_SCORES = {
     "validation": "validation CIDEr-D, greedy",
     "reward": "SCST reward, sampled",
     "baseline": "SCST reward, greedy",
@@ -23,45 +26,51 @@ _PARTS = {
 
 def losses(store: Store, ranking: Ranking) -> Chart | None:
     """A panel for each part of the loss, since totals under different β cannot be compared."""
-    rivals = choosing.pick_each(ranking, choosing.trained(ranking), _model_ids)
-    shown: list[System] = []
-    while rivals and len(shown) < MOST:
-        shown.append(choosing.pick(ranking, rivals))
-        rivals.remove(shown[-1])
-    keys = [key for key in varying([s.settings for s in shown]) if _is_trained_with(key, shown)]
-    shown.sort(key=lambda s: [(s.settings.get(key) is None, s.settings.get(key)) for key in keys])
+    trained = selection.trained(ranking)
+    rivals = trained[~trained["model_id"].duplicated()]
+    shown, models = rivals[:MOST], queries.all_models(store)
+    stages = training_stages(store, models)
+    ids = list(shown["model_id"])
+    settings = dict(zip(ids, flatten([models[key].settings for key in ids]), strict=True))
+    keys = [key for key in varying(settings.values()) if key != "seed"]
+    labels = {
+        key: selection.spell_settings(settings[key], keys) or "the model"
+        for key in sorted(settings, key=lambda key: sort_key(settings[key], keys))
+    }
+    rows = []
+    for key, label in labels.items():
+        # An ensemble's stages are its members', each with its base first.
+        for stage in stages[key][: 1 if stages[key][-1].base_id is None else 2]:
+            curve = queries.loss_curve(store, stage.id)
+            rows += [
+                (part, label, point["step"] * curve[-1]["epoch"] / curve[-1]["step"], value)
+                for point in curve
+                for part, value in point["parts"].items()
+            ]
+    points = pd.DataFrame(rows, columns=["part", "series", "x", "y"]).replace(np.inf, np.nan)
 
-    models = queries.all_models(store)
-    models |= {key: models[member] for key, member in queries.first_members(store).items()}
-    panels = defaultdict(list)
-    for system, look in zip(shown, shades(len(shown)), strict=True):
-        label = choosing.spell_settings(system.settings, keys) or "the model"
-        model = models[str(system.entries[0].model_id)]
-        for stage in filter(None, (model.base_id, model.id)):
-            curve = queries.loss_curve(store, stage)
-            for part in curve[-1]["parts"] if curve else ():
-                epochs_per_step = curve[-1]["epoch"] / curve[-1]["step"]
-                known = [point for point in curve if part in point["parts"]]
-                points = [Point(p["step"] * epochs_per_step, p["parts"][part]) for p in known]
-                dotted = look._replace(marker="o") if len(points) == 1 else look
-                panels[part].append(Series(label, dotted, points))
+    panels, diverged = [], []
+    for part, curves in points.groupby("part", sort=False):
+        peaks = curves.groupby("series", sort=False).y.max()
+        typical = peaks.quantile(0.5, interpolation="lower")
+        wild = peaks[(peaks > _DIVERGED * typical) & (typical > 0) & (part not in _SCORES)]
+        diverged += list(wild.index)
+        calm = curves.y[~curves.series.isin(wild.index)]
+        limits = None if wild.empty else (min(calm.min(), curves.y.min()), calm.max())
+        name = (_LOSSES | _SCORES).get(part, part)
+        panels.append(Panel("epoch", name, curves, joined=True, y_range=limits))
 
     caption = "Training, by part of the loss."
-    if any(len(_model_ids(s)) > 1 or s.settings.get("ensemble") != 1 for s in shown):
+    if any(len(ids) > 1 for ids in shown["members"]) or any(
+        key != stages[key][-1].id for key in labels
+    ):
         caption += " Each curve is the first seed's."
-    if any(models[str(system.entries[0].model_id)].base_id for system in shown):
+    if any(stages[key][-1].base_id for key in labels):
         caption += " Models that share their cross-entropy stage share its curve."
-    if rivals:
-        caption += f" Shown are {MOST} of {MOST + len(rivals):,} models, starting from "
-        caption += f"{choosing.how_picked(ranking)}."
-    drawn = [Panel("epoch", _PARTS.get(part, part), series) for part, series in panels.items()]
-    return Chart(caption, drawn) if drawn else None
-
-
-def _model_ids(system: System) -> frozenset[Hashable]:
-    return frozenset(entry.model_id for entry in system.entries)
-
-
-def _is_trained_with(key: str, systems: list[System]) -> bool:
-    stored = (system.entries[0].model_settings or {} for system in systems)
-    return any(key in section for settings in stored for section in settings.values())
+    if diverged:
+        caption += f" Far above the others, and cut off: {'; '.join(dict.fromkeys(diverged))}."
+    if len(rivals) > MOST:
+        caption += f" Shown are {MOST} of {len(rivals):,} models, starting from "
+        caption += f"{selection.how_chosen(ranking)}."
+    looks = dict(zip(labels.values(), shades(len(labels)), strict=True))
+    return Chart(caption, panels, looks) if panels else None

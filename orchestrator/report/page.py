@@ -6,19 +6,23 @@ import tempfile
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from drg import __version__
 from drg.errors import InputError
-from orchestrator.report import charts, choosing, tables
+from orchestrator.report import charts, selection, tables
 from orchestrator.report.browser import browser
 from orchestrator.report.decoders import compare_decoders
 from orchestrator.report.drawing import Drawing, draw
 from orchestrator.report.losses import losses
-from orchestrator.results import wording
-from orchestrator.results.leaderboard import Leaderboard, Query, leaderboard
-from orchestrator.results.settings import NAMES
+from orchestrator.results import formatting
+from orchestrator.results.flags import FLAGS, MARKS
+from orchestrator.results.leaderboard import Leaderboard, leaderboard
+from orchestrator.results.ranking import ALPHA, Ranking
+from orchestrator.results.trials import Query, metrics_of
+from orchestrator.settings import all_names, spell_where
 from orchestrator.store import Store, queries
 
 
@@ -30,6 +34,9 @@ class Report:
 
     def save(self, path: Path) -> None:
         """For its owner alone, and whole or not at all."""
+        # A slip such as `--out grid.yaml` must not replace that file.
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--out must end in .html, and {path} does not")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -56,7 +63,8 @@ def build(store: Store, query: Query, *, samples: int) -> Report:
     if not board.rankings:
         name = board.sweep.name
         raise InputError(f"the sweep {name} has no finished trials; see `drgctl status`")
-    ranking = max(board.rankings, key=lambda each: len(choosing.trained(each)))
+    rankings = [each.with_baselines() for each in board.rankings]
+    ranking = max(rankings, key=lambda each: len(selection.trained(each)))
     decoders = compare_decoders(store, ranking)
     wanted = {
         "scores": charts.scores(ranking),
@@ -67,10 +75,8 @@ def build(store: Store, query: Query, *, samples: int) -> Report:
     }
     figures = {name: draw(chart) for name, chart in wanted.items() if chart}
     shown = browser(store, ranking, samples) if samples else None
-    id_length = wording.id_length(queries.trial_ids(store))
-    standings = [tables.standings(each, id_length) for each in board.rankings]
 
-    left_out = _left_out(store, board, standings)
+    left_out = _left_out(store, board, rankings)
     if decoders and decoders.left_out:
         left_out.append(
             f"The table of decoders leaves out {decoders.left_out:,} of their settings."
@@ -79,8 +85,10 @@ def build(store: Store, query: Query, *, samples: int) -> Report:
     html = _render(
         board=board,
         ranking=ranking,
-        standings=standings,
-        decoders=decoders if decoders and len(decoders.rows) > 1 else None,
+        rankings=rankings,
+        headline=_headline(ranking),
+        trial_ids=queries.trial_ids(store),
+        decoders=decoders if decoders and len(decoders.systems) > 1 else None,
         figures=figures,
         browser=shown,
         left_out=left_out,
@@ -88,23 +96,33 @@ def build(store: Store, query: Query, *, samples: int) -> Report:
     return Report(html, figures, left_out)
 
 
-def _left_out(store: Store, board: Leaderboard, standings: list[tables.Standings]) -> list[str]:
+def _headline(ranking: Ranking) -> dict[str, Any]:
+    """The best on validation, baselines aside, and its test against the strongest baseline."""
+    systems = ranking.systems
+    best = ranking.choose(systems[systems["kind"] != "baseline"])
+    baseline = next(iter(ranking.baselines.index), None)
+    test = best and baseline and ranking.draws.test(systems["members"][best], [baseline])
+    verdict = "Not significantly different"
+    if test and test.p < ALPHA:
+        merit = ranking.merit(systems)
+        verdict = f"Significantly {'better' if merit[best] > merit[baseline] else 'worse'}"
+    return {"best": best, "baseline": baseline, "test": test, "verdict": verdict}
+
+
+def _left_out(store: Store, board: Leaderboard, rankings: list[Ranking]) -> list[str]:
     trials = queries.all_trials(store, board.sweep.name).values()
     notes = [
-        f"The leaderboard has {len(each.systems):,} of {len(each.ranking.systems):,} rows; "
+        f"The leaderboard has {shown:,} of {len(each.systems):,} rows; "
         "`drgctl leaderboard` prints them all."
-        for each in standings
-        if len(each.systems) < len(each.ranking.systems)
+        for each in rankings
+        if (shown := len(selection.leading(each, tables.ROWS))) < len(each.systems)
     ]
     if unfinished := sum(trial.state != "done" for trial in trials):
         notes.append(f"{unfinished:,} of {len(trials):,} trials have not finished.")
-    metric = board.rankings[0].metric
-    systems = [system for each in board.rankings for system in each.systems]
-    if unranked := sum(system.mean(metric) is None for system in systems):
-        notes.append(f"{unranked:,} rows have no {choosing.title(metric)} and are not ranked.")
-    if kept := board.query.where.wanted:
-        notes.append(f"Trials are filtered by {', '.join(kept)}.")
-    if len(standings) > 1:
+    metric = rankings[0].metric
+    if unranked := sum(each.systems["value", metric].isna().sum() for each in rankings):
+        notes.append(f"{unranked:,} rows have no {selection.title(metric)} and are not ranked.")
+    if len(rankings) > 1:
         notes.append("Figures and samples come from the ranking with the most trained systems.")
     if board.other_signatures:
         notes.append(f"Scores under {', '.join(board.other_signatures)} are not shown.")
@@ -130,10 +148,14 @@ def _render(**content: object) -> str:
         style=(assets / "page.css").read_text("utf-8"),
         script="".join((assets / name).read_text("utf-8") for name in ("page.js", "browser.js")),
         version=__version__,
-        choosing=choosing,
+        selection=selection,
         tables=tables,
-        wording=wording,
-        setting_names=NAMES,
+        formatting=formatting,
+        all_names=all_names,
+        metrics_of=metrics_of,
+        spell_where=spell_where,
+        MARKS=MARKS,
+        FLAGS=FLAGS,
         **content,
     )
 

@@ -1,17 +1,18 @@
-"""The page's tables, as worded cells."""
+"""The page's tables, as columns of worded cells."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import pandas as pd
+
 from orchestrator.output import Cell
-from orchestrator.report import choosing
-from orchestrator.report.choosing import title
-from orchestrator.report.decoders import Decoders, Decoding
-from orchestrator.results import wording
+from orchestrator.report import selection
+from orchestrator.report.decoders import Decoders
+from orchestrator.report.selection import title
+from orchestrator.results import formatting
 from orchestrator.results.display import COLUMN_SETS
-from orchestrator.results.leaderboard import Ranking
-from orchestrator.results.systems import System, mean
-from orchestrator.results.wording import FLAGS
+from orchestrator.results.ranking import REPETITION, Ranking
+from orchestrator.results.trials import metrics_of
 
 ROWS = 200
 _HEALTH = [name for name in COLUMN_SETS["health"] if name != "reference_max_trr"]
@@ -20,104 +21,94 @@ _HEALTH = [name for name in COLUMN_SETS["health"] if name != "reference_max_trr"
 @dataclass(frozen=True)
 class Column:
     heading: str
-    cells: list[Cell]
-    view: str = ""  # the tab that shows it; by default, all
-
-    @property
-    def is_numeric(self) -> bool:
-        return any(cell.number for cell in self.cells)
+    cells: Sequence[Cell]
+    values: Sequence[object] = ()  # of a column of numbers, unrounded, to sort by
+    style: str = ""  # "name", "id", or the tab that shows it
 
 
-@dataclass(frozen=True)
-class Standings:
-    """One ranking of the leaderboard."""
+def leaderboard_columns(
+    ranking: Ranking, systems: pd.DataFrame, ids: list[str]
+) -> tuple[list[Column], list[Column]]:
+    """Those before the marks and flags, which are never scrolled away, and those after."""
+    metric = ranking.metric
 
-    ranking: Ranking
-    systems: list[System]
-    main: list[Column]  # the marks and flags follow these, so that they are never scrolled away
-    more: list[Column]
+    def other(part: str, words: str, tab: str) -> Column:
+        return _numbers(f"{title(metric)} {words}", systems[part, metric], 3, tab)
 
-    @property
-    def flags(self) -> list[tuple[str, str]]:
-        """The letter and meaning of each flag that is raised."""
-        return [FLAGS[flag] for flag in FLAGS if any(flag in s.flags for s in self.systems)]
-
-
-def standings(ranking: Ranking, id_length: int) -> Standings:
-    systems, metric = choosing.leading(ranking, ROWS), ranking.metric
-    places = {system: place for place, system in enumerate(ranking.systems, 1)}
-
-    def column(heading: str, cell: Callable[[System], Cell], view: str = "") -> Column:
-        return Column(heading, list(map(cell, systems)), view)
-
-    def figure(name: str, view: str) -> Column:
-        return column(title(name), lambda s: wording.score(s, name, spread=False), view)
-
-    def other(heading: str, value: Callable[[System], float | None], view: str) -> Column:
-        return column(f"{title(metric)} {heading}", lambda s: wording.number(value(s)), view)
-
-    def trial(system: System) -> Cell:
-        others = len(system.entries) - 1
-        return Cell(system.entries[0].trial_id[:id_length] + (f" +{others}" if others else ""))
-
-    main = [
-        column("#", lambda s: wording.number(None if s.mean(metric) is None else places[s], 0)),
-        column("trial", trial),
-        *_settings(systems, list(dict.fromkeys(["decoder", *ranking.varied]))),
-        column(title(metric), lambda s: wording.score(s, metric, bold=s.best)),
-        column("95% interval", lambda s: interval(ranking, s)),
+    names = selection.system_names(ranking.systems, ranking.varied)[systems.index]
+    best = ranking.choose(ranking.systems[ranking.systems["best"]])
+    first = [
+        _texts("system", names, "name"),
+        _numbers("#", systems["rank"], 0),
+        _texts("trial", formatting.short_ids(systems, ids), "id"),
+        Column(
+            title(metric),
+            formatting.scores(systems, metric, bold=best),
+            _values(systems["value", metric]),
+        ),
+        Column(
+            "95% interval", formatting.intervals(systems, metric), _values(systems["low", metric])
+        ),
     ]
-    more = [
-        other("on validation", lambda s: mean(s.validation, metric), "scores"),
-        *(figure(name, "scores") for name in ranking.metrics if name not in (metric, *_HEALTH)),
-        *(figure(name, "health") for name in _HEALTH if name != metric),
-        other("seen", lambda s: s.mean(metric, "seen"), "health"),
-        other("unseen", lambda s: s.mean(metric, "unseen"), "health"),
-        other("shuffled", lambda s: mean(s.shuffled, metric), "health"),
+    rest = [
+        other("val", "on validation", "scores"),
+        *(
+            _scores(systems, n, "scores")
+            for n in metrics_of(systems)
+            if n not in (metric, *_HEALTH)
+        ),
+        *(_scores(systems, name, "health") for name in _HEALTH if name != metric),
+        *(other(part, part, "health") for part in ("seen", "unseen", "shuffled")),
+        *_settings(systems, dict.fromkeys(["decoder", *ranking.varied]), "setup"),
+        _numbers("parameters", systems["parameters"], 0, "setup"),
+        _numbers("training seconds", systems["train_seconds"], 1, "setup"),
+        _texts("device", systems["device"].fillna(""), "setup"),
+        _texts("precision used", formatting.precisions(ranking, systems), "setup"),
     ]
-    return Standings(ranking, systems, _filled(main), _filled(more))
+    return _filled(first), _filled(rest)
 
 
-def interval(ranking: Ranking, system: System) -> Cell:
-    low, high = system.interval(ranking.metric, ranking.draws)
-    return Cell("") if low is None or high is None else Cell(f"{low:.3f}–{high:.3f}", number=True)
-
-
-def decoder_table(ranking: Ranking, decoders: Decoders) -> list[Column]:
-    rows = decoders.rows
-    systems = [row.system for row in rows]
-
-    def figure(name: str) -> Column:
-        return Column(title(name), [wording.score(s, name, spread=False) for s in systems])
-
-    repetition = ("max_trr", "repeated_trigrams")
+def decoder_columns(ranking: Ranking, decoders: Decoders) -> list[Column]:
+    systems = decoders.systems
+    means = systems["value", "max_trr"]
+    spread = [
+        formatting.number(mean) if pd.isna(sd) else Cell(f"{mean:.3f}±{sd:.3f}", number=True)
+        for mean, sd in zip(means, systems["trr_sd"], strict=True)
+    ]
     columns = [
-        *_settings(systems, list(dict.fromkeys(["decoder", *decoders.varied]))),
-        Column("candidates", [wording.number(row.candidates, 2) for row in rows]),
-        Column("maxTRR±SD", list(map(_max_trr, rows))),
-        figure("repeated_trigrams"),
-        *(figure(name) for name in ranking.metrics if name not in repetition),
+        _texts("decoder", selection.system_names(systems, decoders.varied), "name"),
+        _numbers("candidates", systems["candidates"], 2),
+        Column("maxTRR±SD", spread, _values(means)),
+        _scores(systems, "repeated_trigrams"),
+        *(_scores(systems, name) for name in metrics_of(ranking.systems) if name not in REPETITION),
     ]
     return _filled(columns)
 
 
-def _max_trr(row: Decoding) -> Cell:
-    cell = wording.number(row.system.mean("max_trr"))
-    return cell if row.spread is None else cell._replace(text=f"{cell.text}±{row.spread:.3f}")
+def _texts(heading: str, texts: Iterable[str], style: str) -> Column:
+    return Column(heading, list(map(Cell, texts)), style=style)
 
 
-def _settings(systems: Sequence[System], keys: Sequence[str]) -> list[Column]:
-    settings = [system.settings for system in systems]
-    return [
-        Column(
-            title(key),
-            [
-                Cell(choosing.value(each, key), number=type(each.get(key)) in (int, float))
-                for each in settings
-            ],
-        )
-        for key in keys
-    ]
+def _numbers(heading: str, numbers: pd.Series, places: int, style: str = "") -> Column:
+    values = _values(numbers)
+    return Column(heading, [formatting.number(value, places) for value in values], values, style)
+
+
+def _scores(systems: pd.DataFrame, name: str, style: str = "") -> Column:
+    cells = formatting.scores(systems, name, spread=False)
+    return Column(title(name), cells, _values(systems["value", name]), style)
+
+
+def _values(numbers: pd.Series) -> list[float | None]:
+    return [None if pd.isna(value) else float(value) for value in numbers]
+
+
+def _settings(systems: pd.DataFrame, keys: Iterable[str], style: str) -> Iterable[Column]:
+    for key in keys:
+        values = [each.get(key) for each in systems["settings"]]
+        numeric = all(type(value) in (int, float) for value in values if value is not None)
+        cells = [Cell(selection.spell_value(value), number=numeric) for value in values]
+        yield Column(title(key), cells, values if numeric else (), style)
 
 
 def _filled(columns: list[Column]) -> list[Column]:

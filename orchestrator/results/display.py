@@ -2,62 +2,83 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import pandas as pd
 
 from drg.errors import InputError, suggest
-from orchestrator.output import DATA_STYLES, Cell, note, print_caption, print_records, print_rows
-from orchestrator.results import signatures, wording
-from orchestrator.results.leaderboard import Leaderboard, Query, Ranking, leaderboard
+from orchestrator.output import DATA_STYLES, Cell, note, print_caption, print_rows
+from orchestrator.results import formatting
+from orchestrator.results.flags import FLAGS, HEALTH, MARKS
+from orchestrator.results.leaderboard import USUAL_METRICS, Leaderboard, leaderboard
 from orchestrator.results.pivot import pivot
-from orchestrator.results.rows import VIEW_METRICS, leaderboard_rows
-from orchestrator.results.settings import spell
-from orchestrator.results.systems import HEALTH, System, mean
+from orchestrator.results.ranking import REPETITION, Ranking
+from orchestrator.results.trials import Query, metrics_of
+from orchestrator.settings import spell, spell_where
 from orchestrator.store import Store, queries
 
 _PARTS = ["val", "seen", "unseen", "shuffled"]  # other views of the ranking metric
 COLUMN_SETS = {
-    "metrics": VIEW_METRICS[:-1],
+    "metrics": USUAL_METRICS,
     "health": [
         *("distinct", "commonest_share", "empty", "length_ratio"),
         *("repeated_trigrams", "max_trr", "reference_max_trr"),
     ],
     "overlap": ["seen", "unseen"],
 }
-# In the order in which they claim the terminal's width.
+# In the order in which they claim the terminal's width, after any metric that the user has added.
 _DEFAULT_COLUMNS = [
     *("shuffled", "bleu_4", "max_trr", "rouge_l", "meteor", "cider"),
     *("distinct", "length_ratio", "val", "seen", "unseen"),
 ]
+_ON_REQUEST = [*USUAL_METRICS, *REPETITION, "rouge_1", "rouge_2", "gaiic"]
+_TERSE = {
+    **{f"bleu_{n}": f"B-{n}" for n in (1, 2, 3, 4)},
+    **{f"rouge_{n}": f"R-{n.upper()}" for n in "12l"},
+    "meteor": "MTR",
+    "cider": "CIDEr",
+    "max_trr": "TRR",
+    "repeated_trigrams": "rep-3",
+    "distinct": "uniq",
+    "commonest_share": "same",
+    "length_ratio": "len",
+    "reference_max_trr": "refTRR",
+}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Layout:
-    columns: Sequence[str] = ()
-    pivot: Sequence[str] = ()  # the setting down, and the one across
-    top: int | None = None
+def print_frame(frame: pd.DataFrame, style: str) -> None:
+    print_rows(list(frame), frame.astype(object).where(frame.notna(), None).to_numpy(), style)
 
 
 def print_leaderboard(store: Store, sweep: str | None, style: str = "table") -> None:
     """A sweep's leaderboard, with every default."""
-    show(store, leaderboard(store, Query(sweep=sweep)), Layout(), style)
+    show(store, leaderboard(store, Query(sweep=sweep)), style)
 
 
-def show(store: Store, board: Leaderboard, layout: Layout, style: str) -> None:
-    if layout.pivot:
-        signatures.only_one([entry for ranking in board.rankings for entry in ranking.entries])
-    if style in DATA_STYLES and not (layout.pivot and board.rankings):
-        if layout.columns:
+def show(
+    store: Store,
+    board: Leaderboard,
+    style: str,
+    *,
+    columns: Sequence[str] = (),
+    axes: Sequence[str] = (),
+    top: int | None = None,
+) -> None:
+    """`axes` are the settings of a pivot: the one down, and the one across."""
+    if style in DATA_STYLES and not (axes and board.rankings):
+        if columns:
             raise InputError(f"--columns has no effect: {style} has every column")
-        rows = leaderboard_rows(board)
-        print_records(
-            [r for r in rows if not layout.top or 0 < (r["rank"] or 0) <= layout.top], style
-        )
+        print_frame(board.table(top), style)
     else:
         for number, ranking in enumerate(board.rankings):
             print(end="\n" if number else "")
-            _show_ranking(store, board, ranking, layout, style)
+            names = column_names(columns, ranking, [] if axes else _PARTS)
+            if axes:
+                legend = _print_pivot(board, ranking, axes, names or [ranking.metric], style)
+            else:
+                legend = _print_table(store, ranking, ranking.systems[:top], names, style)
+            print_caption([*_caption(board, ranking, len(names) < 2), *legend], style)
     for ranking in board.rankings:
-        if missing := sum(entry.measure(ranking.metric).value is None for entry in ranking.entries):
+        if missing := ranking.members(ranking.systems)["value", ranking.metric].isna().sum():
             note(f"{missing} trials have no {ranking.metric} and are not ranked.")
     if not board.rankings:
         note(f"The sweep {board.sweep.name} has no finished trials; see `drgctl status`.")
@@ -65,142 +86,130 @@ def show(store: Store, board: Leaderboard, layout: Layout, style: str) -> None:
         note(f"Also scored under {', '.join(board.other_signatures)}; see --signature.")
 
 
-def _show_ranking(
-    store: Store, board: Leaderboard, ranking: Ranking, layout: Layout, style: str
-) -> None:
-    first = ranking.entries[0]
-    columns = _column_names(layout.columns, ranking, [] if layout.pivot else _PARTS)
-    subject = f"{wording.title(ranking.metric)} on " if len(columns) < 2 else ""
-    caption = [
-        f"{board.sweep.name}: {subject}{wording.footing(first)}",
-        f"signature {first.signature}",
-    ]
-    if any(len(system.entries) > 1 for system in ranking.systems):
-        over = "each group's trials" if board.query.group_by else "seeds"
-        caption.append(f"± is the standard deviation over {over}")
-    if layout.pivot:
-        down, across = layout.pivot
-        best_per = board.query.best_per
-        others = [name for name in ranking.varied if name in best_per or not best_per]
-        labels = [down, *(name for name in others if name not in layout.pivot)]
-        print_rows(*pivot(ranking, labels, across, columns or [ranking.metric], style), style)
-        if best_per:
-            caption.append("other settings are chosen on validation")
-        if any(system.best for system in ranking.systems):
-            caption.append(f"{'*' if style == 'table' else 'bold'} is the best on validation")
-        caption += _warnings(ranking)
-    else:
-        systems = ranking.systems[: layout.top]
-        _print_table(ranking, systems, columns, wording.id_length(queries.trial_ids(store)), style)
-        caption += _legend(ranking, systems, style)
-    print_caption(caption, style)
-
-
-def _warnings(ranking: Ranking) -> list[str]:
-    """A pivot's cells have no room for flags, and a paper's table must not hide them."""
-    rivals = [system for system in ranking.systems if system.entries[0].kind != "baseline"]
-    return [
-        f"{meaning}: {count} of {len(rivals)} systems"
-        for flag, (_, meaning) in wording.FLAGS.items()
-        if (count := sum(flag in system.flags for system in rivals))
-    ]
-
-
-def _column_names(given: Sequence[str], ranking: Ranking, parts: list[str]) -> list[str]:
+def column_names(given: Sequence[str], ranking: Ranking, parts: Sequence[str] = ()) -> list[str]:
     names = [name for each in given for name in COLUMN_SETS.get(each, [each])]
-    known = dict.fromkeys([*VIEW_METRICS, *ranking.metrics, *HEALTH, *parts])
+    known = [*ranking.systems["value"], *parts]
     for name in names:
         if name not in known:
             raise InputError(f"{name} is not a column; {suggest(name, [*COLUMN_SETS, *known])}")
-    return names
+    return list(dict.fromkeys(names))
+
+
+def _caption(board: Leaderboard, ranking: Ranking, one_metric: bool) -> list[str]:
+    subject = f"{formatting.title(ranking.metric)} on " if one_metric else ""
+    lines = [
+        f"{board.sweep.name}: {subject}{formatting.describe_split(ranking.systems)}",
+        f"signature {ranking.systems['signature'].iloc[0]}",
+    ]
+    if board.query.where:
+        lines.append(f"only trials with {spell_where(board.query.where)}")
+    if ranking.seen:
+        lines.append(formatting.describe_overlap(ranking))
+    if any(len(members) > 1 for members in ranking.systems["members"]):
+        over = "each group's trials" if board.query.group_by else "seeds"
+        lines.append(f"± is the standard deviation over {over}")
+    return lines
+
+
+def _heading(name: str, style: str) -> str:
+    return _TERSE.get(name, name) if style == "table" else formatting.title(name)
+
+
+def _print_pivot(
+    board: Leaderboard, ranking: Ranking, axes: Sequence[str], names: list[str], style: str
+) -> list[str]:
+    """Returns its legend."""
+    systems = ranking.systems
+    if style in DATA_STYLES:
+        print_frame(pd.concat(pivot(board, ranking, axes, systems["value"][names]), axis=1), style)
+        return []
+    cells = {
+        _heading(name, style): formatting.scores(
+            systems, name, bold=None if name in HEALTH else ranking.choose(systems, name)
+        )
+        for name in names
+    }
+    labels, lines = pivot(
+        board, ranking, axes, pd.DataFrame(cells, systems.index), formatting.title
+    )
+    labels = labels.astype(object).map(lambda value: Cell("" if pd.isna(value) else str(value)))
+    labels.columns = [_heading(name, style) for name in labels]
+    print_frame(pd.concat([labels, lines], axis=1), style)
+
+    legend = ["other settings are chosen on validation"] if board.query.best_per else []
+    if systems["best"].any():
+        legend.append(f"{'*' if style == 'table' else 'bold'} is the best on validation")
+    # Its cells have no room for flags, and a paper's table must not hide them.
+    rivals = systems[systems["kind"] != "baseline"]
+    counts = rivals["flags"].explode().value_counts()
+    return legend + [
+        f"{flag.meaning}: {counts[name]} of {len(rivals)} systems"
+        + formatting.flag_detail(ranking, rivals, name)
+        for name, flag in FLAGS.items()
+        if name in counts
+    ]
 
 
 def _print_table(
-    ranking: Ranking, systems: list[System], asked: list[str], id_length: int, style: str
-) -> None:
-    metric = ranking.metric
-    settings = [system.settings for system in systems]
-    named = list(ranking.varied)
-    if "decoder" not in named and any("decoder" in each for each in settings):
-        named.append("decoder")
-    table = {"trial": [Cell(_name(system, id_length)) for system in systems]}
-    table |= {name: [Cell(spell(each.get(name))) for each in settings] for name in named}
+    store: Store, ranking: Ranking, systems: pd.DataFrame, asked: list[str], style: str
+) -> list[str]:
+    """Returns its legend."""
+    metric, settings = ranking.metric, list(systems["settings"])
+    table = [("trial", list(map(Cell, formatting.short_ids(systems, queries.trial_ids(store)))))]
+    for name in dict.fromkeys([*ranking.varied, "decoder"]):
+        if name in ranking.varied or any(name in each for each in settings):
+            table.append((name, [Cell(spell(each.get(name))) for each in settings]))
+    if any("mixed_precision" in flags for flags in systems["flags"]):
+        table.append(("precision used", list(map(Cell, formatting.precisions(ranking, systems)))))
     if not asked or metric in asked or style != "table":
-        table[metric] = [
-            wording.score(s, metric, bold=s.best and style != "table") for s in systems
-        ]
-    if not asked:
-        table["95% CI"] = [_interval(system, ranking) for system in systems]
-    marks = {"": [Cell(_marks(system, style)) for system in systems]}
-
-    def width(columns: dict[str, list[Cell]]) -> int:
-        return sum(
-            2 + max(len(wording.heading(name, style)), *(len(cell.text) for cell in cells))
-            for name, cells in columns.items()
+        bold = None if style == "table" else ranking.choose(ranking.systems)
+        table.append((metric, formatting.scores(systems, metric, bold=bold)))
+    if not asked:  # CIDEr's scale is ten times the others'
+        table.append(
+            ("95% CI", formatting.intervals(systems, metric, 2 if metric == "cider" else 3))
         )
 
-    room = shutil.get_terminal_size().columns + 2 - width(table | marks)
+    signs = {name: mark.sign if style == "table" else mark.printed for name, mark in MARKS.items()}
+    letters = systems["flags"].map(lambda flags: "".join(FLAGS[flag].letter for flag in flags))
+    for name, sign in signs.items():
+        letters = letters.mask(systems[name], sign + letters)
+    marks = ("", list(map(Cell, letters)))
+
+    def width(name: str, cells: list[Cell]) -> int:
+        return 2 + max(len(_heading(name, style)), *(len(cell.text) for cell in cells))
+
+    room = shutil.get_terminal_size().columns + 2 - sum(width(*each) for each in [*table, marks])
+    metrics = metrics_of(systems)
     extra = {}
-    for name in asked or _DEFAULT_COLUMNS:
-        cells = [_figure(system, name, metric, style) for system in systems]
+    for name in asked or [
+        *(name for name in metrics if name not in _ON_REQUEST),
+        *_DEFAULT_COLUMNS,
+    ]:
+        if name in _PARTS and name not in metrics:
+            cells = list(map(formatting.number, systems[name, metric]))
+        else:
+            cells = formatting.scores(systems, name, spread=style != "table")
         if name == metric or not (asked or any(cell.text for cell in cells)):
             continue
-        room -= width({name: cells})
+        room -= width(name, cells)
         if not asked and room < 0 and style == "table":
             break
         extra[name] = cells
-    order = asked or [*ranking.metrics, *HEALTH, *_PARTS]
-    table |= {name: extra[name] for name in order if name in extra} | marks
-    headings = [wording.heading(name, style) for name in table]
-    print_rows(headings, zip(*table.values(), strict=True), style)
-
-
-def _name(system: System, id_length: int) -> str:
-    others = len(system.entries) - 1
-    return system.entries[0].trial_id[:id_length] + (f"+{others}" if others else "")
-
-
-def _figure(system: System, name: str, metric: str, style: str) -> Cell:
-    if name not in _PARTS:
-        return wording.score(system, name, spread=style != "table")
-    others = {"val": system.validation, "shuffled": system.shuffled}
-    return wording.number(
-        mean(others[name], metric) if name in others else system.mean(metric, name)
+    order = asked or [*metrics, *HEALTH, *_PARTS]
+    names, cells_by_column = zip(
+        *table, *((n, extra[n]) for n in order if n in extra), marks, strict=True
     )
+    print_rows([_heading(name, style) for name in names], zip(*cells_by_column, strict=True), style)
 
-
-def _interval(system: System, ranking: Ranking) -> Cell:
-    low, high = system.interval(ranking.metric, ranking.draws)
-    if low is None or high is None:
-        return Cell("")
-    places = 2 if ranking.metric == "cider" else 3  # its scale is ten times the others'
-    return Cell(f"{low:.{places}f}–{high:.{places}f}", number=True)
-
-
-def _marks(system: System, style: str) -> str:
-    mark = "*" if system.best else _tie(style) if system.tied else ""
-    return mark + "".join(wording.FLAGS[flag][0] for flag in system.flags)
-
-
-def _tie(style: str) -> str:
-    return "=" if style == "table" else "†"
-
-
-def _legend(ranking: Ranking, systems: list[System], style: str) -> list[str]:
-    chosen = any(system.best for system in ranking.systems)
-    legend = [
-        "* best on validation" if chosen else "no validation scores, so no row is marked best"
+    if not ranking.systems["best"].any():
+        legend = ["no validation scores, so no row is marked best"]
+    else:
+        legend = [
+            f"{signs[n]} {MARKS[n].meaning}" for n in MARKS if n == "best" or systems[n].any()
+        ]
+    raised = set(systems["flags"].explode())
+    return legend + [
+        f"{flag.letter} {flag.meaning}{formatting.flag_detail(ranking, systems, name)}"
+        for name, flag in FLAGS.items()
+        if name in raised
     ]
-    if any(system.tied for system in systems):
-        legend.append(f"{_tie(style)} not significantly worse than it (paired, Holm-corrected, 5%)")
-    for flag, (letter, meaning) in wording.FLAGS.items():
-        if flagged := [system for system in systems if flag in system.flags]:
-            # The constant baseline's 1 is no news.
-            trained = [system for system in flagged if system.entries[0].kind != "baseline"]
-            counts = (
-                e.measure("distinct").value or 0 for s in trained or flagged for e in s.entries
-            )
-            fewest = min(counts)
-            detail = f" (down to {fewest:.0f})" if flag == "collapsed" else ""
-            legend.append(f"{letter} {meaning}{detail}")
-    return legend

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from drg.data import Table
 from drg.errors import InputError
 from drg.metrics import COLUMNS, METRICS, Statistics, mean_statistics
-from orchestrator.results.settings import NAMES
-from orchestrator.results.systems import HEALTH
+from orchestrator.results.flags import HEALTH
+from orchestrator.settings import NAMES
 from orchestrator.store import Store, queries
 from orchestrator.store.queries import Evaluation
 from orchestrator.store.scores import save_imported

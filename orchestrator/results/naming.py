@@ -1,12 +1,15 @@
 """The one way to name a trial, in every command."""
 
+from dataclasses import replace
+
+import pandas as pd
+
 from drg.errors import InputError
-from orchestrator.results import signatures
-from orchestrator.results.leaderboard import Query, leaderboard
-from orchestrator.results.settings import SEEDS, Filter, settings_of, varying
-from orchestrator.results.systems import group
+from orchestrator.results.leaderboard import leaderboard, matching_rows
+from orchestrator.results.systems import system_ids
+from orchestrator.results.trials import Query, choose_scores, read_trials, require_one_signature
+from orchestrator.settings import SEEDS, parse_where, varying
 from orchestrator.store import Store, queries
-from orchestrator.store.entries import sweep_entries
 
 
 def find_trial(store: Store, name: str, sweep: str | None = None) -> queries.Trial:
@@ -21,27 +24,38 @@ def find_system(store: Store, name: str, query: Query) -> list[str]:
     """
     sweep = queries.find_sweep(store, query.sweep)
     if name == "best":
-        systems = (s for ranking in leaderboard(store, query).rankings for s in ranking.systems)
-        if best := next((system for system in systems if system.best), None):
-            return [entry.trial_id for entry in best.entries]
+        for ranking in leaderboard(store, query).rankings:
+            for members in ranking.systems["members"][ranking.systems["best"]]:
+                return list(members)
         raise InputError("no row is best without validation scores; name a trial")
     listed = queries.all_trials(store, sweep.name).values()
     named = [t.id for t in listed if not t.model_id and t.settings["decoder"] == name]
-    if len(named) == 1:
-        return named
-    if "=" not in name:
-        return [queries.find_trial(store, name).id]
-    on_split = [e for e in sweep_entries(store, sweep.name) if e.split == query.split]
-    entries = signatures.under(on_split, sweep, query.signature)
-    wanted = Filter({**query.where.wanted, **Filter.parse([name]).wanted})
-    found = [entry for entry in entries if wanted.matches(entry)]
-    if not found:
-        raise wanted.unmatched(entries)
-    signatures.only_one(found)
-    if len(group(found)) > 1:
-        names = [name for name in varying(list(map(settings_of, found))) if name not in SEEDS]
+    if len(named) > 1:
+        raise InputError(f"several trials are named {name} ({', '.join(named[:5])}); give an id")
+    if named or "=" not in name:
+        return named or [queries.find_trial(store, name).id]
+
+    trials = choose_scores(read_trials(store, sweep.name), sweep, query)
+    found = trials[
+        matching_rows(trials, replace(query, where={**query.where, **parse_where([name])}))
+    ]
+    require_one_signature(found["signature"])
+    if len(set(system_ids(found))) > 1:
+        names = [name for name in varying(list(found["settings"])) if name not in SEEDS]
         raise InputError(
             f"the trials with {name} differ in more than their seeds; "
             f"also give {', '.join(names) or 'a trial id'}"
         )
-    return [entry.trial_id for entry in found]
+    return list(found.index)
+
+
+def find_scores(store: Store, ids: list[str], query: Query) -> pd.DataFrame:
+    """A row for each of a system's trials, followed by those of their shuffled outputs."""
+    for key in ids:
+        queries.find_evaluation(store, key, query.split)
+    asked, having = queries.find_sweep(store, query.sweep), queries.trial_sweeps(store, ids[0])
+    trials = choose_scores(read_trials(store, ids), asked if asked in having else having[0], query)
+    require_one_signature(trials["signature"])
+    if lacking := set(ids).difference(trials.index):
+        raise InputError(f"trial {min(lacking)} lacks that signature; run `drgctl rescore`")
+    return trials.loc[[*ids, *trials.index.difference(ids)]]

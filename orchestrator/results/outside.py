@@ -16,6 +16,7 @@ from drg.metrics import (
 )
 from drg.settings import DECODERS
 from orchestrator.output import note
+from orchestrator.results.flags import raised_flags
 from orchestrator.store import Store, imported, queries, writing
 from orchestrator.store.queries import Sweep
 from orchestrator.store.records import Scores, SplitResult
@@ -66,7 +67,7 @@ class Outputs:
         bounds = intervals(scores.statistics, [sample.group for sample in self.samples])
         for column in list(row)[1:]:
             row[f"{column}_low"], row[f"{column}_high"] = bounds.get(column) or (None, None)
-        flags = " ".join(scores.health.flags)
+        flags = " ".join(raised_flags(row | asdict(scores.health)))
         return row | asdict(scores.health) | {"flags": flags, "signature": scores.signature}
 
     def save(

@@ -1,60 +1,54 @@
-"""A ranking laid out by its settings, as papers print it."""
+"""A leaderboard laid out by its settings, as papers print it."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
 
-from orchestrator.output import DATA_STYLES, Cell
-from orchestrator.results import wording
-from orchestrator.results.leaderboard import Ranking
-from orchestrator.results.settings import spell
-from orchestrator.results.systems import System
+import pandas as pd
 
-Table: TypeAlias = tuple[list[str], list[list[Any]]]
+from drg.errors import InputError
+from orchestrator.results.leaderboard import Leaderboard, settings_table
+from orchestrator.results.ranking import Ranking
+from orchestrator.results.trials import require_one_signature
+from orchestrator.settings import setting_names, sort_key
 
 
 def pivot(
-    ranking: Ranking, labels: list[str], across: str, metrics: Sequence[str], style: str
-) -> Table:
-    """One metric fills a matrix. With several, they go across and all settings go down.
+    board: Leaderboard,
+    ranking: Ranking,
+    axes: Sequence[str],
+    figures: pd.DataFrame,
+    title: Callable[[str], str] = str,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The settings that head each line, and the lines. `figures` has a row for each system.
 
-    For each metric, the cell of the system that is best on validation is bold.
+    One column of figures fills a matrix. With several, they go across and all settings go down.
     """
-    best = {name: ranking.choose(name) for name in metrics if name in ranking.metrics}
-    raw = style in DATA_STYLES
+    require_one_signature([each.systems["signature"].iloc[0] for each in board.rankings])
+    settings, trained = ranking.systems["settings"], ranking.systems["kind"] == "model"
+    axes = setting_names(axes, settings)
+    if len(axes) != 2 or axes[0] == axes[1]:
+        raise InputError("--pivot takes two settings, such as decoder,beta")
+    down, across = axes
+    unsettled = [*board.query.best_per, *([] if trained.all() else ["decoder"])]
+    others = (n for n in ranking.varied if n in unsettled or not board.query.best_per)
+    labels = [down, *(name for name in others if name not in axes)]
 
-    def cell(system: System | None, name: str) -> Any:
-        if system is None:
-            return None
-        return (
-            system.mean(name) if raw else wording.score(system, name, bold=system is best.get(name))
-        )
+    def ordered(names: list[str]) -> pd.Series:
+        """Trained models come first."""
+        keys = {k: (not trained[k], sort_key(each, names)) for k, each in settings.items()}
+        return settings[sorted(keys, key=keys.__getitem__)]
 
-    def head(name: str) -> str:
-        return name if raw else wording.heading(name, style)
+    systems = ordered([*labels, across])
+    if len(figures.columns) > 1:
+        return settings_table(systems, [*labels, across]), figures.loc[systems.index]
 
-    def label(system: System, names: Sequence[str]) -> list[Any]:
-        values = map(system.settings.get, names)
-        return list(values) if raw else [Cell(spell(value)) for value in values]
+    def heading(value: object) -> str:
+        return f"no {title(across)}" if value is None else f"{title(across)}={value}"
 
-    systems = sorted(ranking.systems, key=lambda system: _place(system, [*labels, across]))
-    if len(metrics) > 1:
-        names = [*labels, across]
-        rows = [label(s, names) + [cell(s, name) for name in metrics] for s in systems]
-        return list(map(head, [*names, *metrics])), rows
-
-    by_value = sorted(systems, key=lambda system: _place(system, [across]))
-    values = list(dict.fromkeys(system.settings.get(across) for system in by_value))
-    lines: dict[tuple[Any, ...], dict[Any, System]] = {}
-    for system in systems:
-        line = lines.setdefault(tuple(label(system, labels)), {})
-        line[system.settings.get(across)] = system
-    top = across if raw else wording.title(across)
-    tops = [f"no {top}" if value is None else f"{top}={value}" for value in values]
-    rows = [[*key, *(cell(line.get(v), metrics[0]) for v in values)] for key, line in lines.items()]
-    return [*map(head, labels), *tops], rows
-
-
-def _place(system: System, names: Sequence[str]) -> list[Any]:
-    """Trained models come first, by their settings; a missing setting comes last."""
-    values = map(system.settings.get, names)
-    return [system.entries[0].model_id is None, *((v is None, v) for v in values)]
+    tops = ordered([across]).map(lambda each: heading(each.get(across)))
+    lines = systems.map(lambda each: tuple(map(each.get, labels))).factorize()[0]
+    cells = pd.DataFrame({"line": lines, "top": tops, "figure": figures.iloc[:, 0]}, systems.index)
+    # Rows with equal settings, such as the baselines of two backbones, get a line each.
+    cells["copy"] = cells.groupby(["line", "top"]).cumcount()
+    matrix = cells.pivot(index=["line", "copy"], columns="top", values="figure")[tops.unique()]
+    heads = cells.drop_duplicates(["line", "copy"]).sort_values(["line", "copy"]).index
+    return settings_table(systems[heads], labels), matrix.set_axis(heads).rename_axis(columns=None)

@@ -1,77 +1,82 @@
 """A trial's outputs beside their references, with each sample's own scores."""
 
-import re
-from collections import Counter
-from functools import lru_cache
-from itertools import pairwise
-from typing import Any
+from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
 
-from drg.metrics import PRESETS, sample_scores, unpack
+import pandas as pd
+
+from drg import metrics
+from drg.errors import InputError, suggest
+from orchestrator.results.naming import find_scores, find_system
+from orchestrator.results.trials import Query, lower_is_better, metric_name, own_name
 from orchestrator.store import Store, queries
-from orchestrator.store.entries import Entry
 from orchestrator.store.measured import stored_statistics
 
-
-def scores_by_sample(store: Store, entry: Entry) -> dict[str, list[float | None]]:
-    """By metric, imported ones included."""
-    stored = stored_statistics(store, entry.score_ids)
-    return sample_scores({name: unpack(data) for name, data in stored.items()})
+ORDERS = ("worst", "best", "repetitive", "input")
 
 
-def sample_rows(store: Store, entry: Entry) -> list[dict[str, Any]]:
-    """In the order of the data, keyed like the `sample_results` view."""
-    scores = scores_by_sample(store, entry)
-    stored = zip(
-        queries.split_samples(store, entry.split_id),
-        queries.seen_flags(store, entry.split_id),
-        queries.stored_outputs(store, entry.evaluation_id),
-        queries.stored_candidates(store, entry.evaluation_id),
-        strict=True,
-    )
-    return [
+class Samples(NamedTuple):
+    rows: pd.DataFrame  # keyed like the `sample_results` view
+    metric: str  # the column that orders them
+    preset: str
+
+
+def samples(store: Store, name: str, query: Query, sort: str, ids: Collection[str]) -> Samples:
+    """The query's metric only sorts: `best` is the same trial whatever it is."""
+    if sort not in ORDERS:
+        raise InputError(f"sort cannot be {sort!r}; {suggest(sort, ORDERS)}")
+    key = find_system(store, name, replace(query, metric=None))[0]
+    trials = find_scores(store, [key], query)
+    rows, scores = read_samples(store, trials, key), sample_scores(store, trials, key)
+    scoring = trials["scoring"][key]
+    known = list(scores.dropna(axis=1, how="all"))
+    metric = metric_name(query.metric or sample_metric(scoring["metric"], scores), known)
+    if unknown := set(ids).difference(rows.sample_id):
+        raise InputError(f"the {query.split} split has no sample {min(unknown)}")
+
+    order = sample_order(scores, sort, metric, lower_is_better(store, trials))
+    labels = {name: own_name(name, rows.columns, "metric") for name in scores}
+    texts, rest = rows.loc[:, :"hypothesis"], rows.loc[:, "candidates":]
+    rows = pd.concat([texts, scores.rename(columns=labels), rest], axis=1).loc[order]
+    chosen = rows[rows.sample_id.isin(ids)] if ids else rows
+    return Samples(chosen.reset_index(drop=True), labels[metric], scoring["preset"])
+
+
+def read_samples(store: Store, trials: pd.DataFrame, key: str) -> pd.DataFrame:
+    """The texts of one of these trials, in the order of the data."""
+    split_id, evaluation_id = trials["split_id"][key], trials["evaluation_id"][key]
+    split = queries.split_samples(store, split_id)
+    return pd.DataFrame(
         {
-            "trial_id": entry.trial_id,
-            "split": entry.split,
-            "signature": entry.signature,
-            "sample_id": sample.id,
-            "source": sample.source,
-            "reference": sample.target,
-            "hypothesis": output,
-            **{name: values[position] for name, values in scores.items()},
-            "candidates": candidates,
-            "position": position,
-            "group_id": sample.group,
-            "seen": seen,
+            **{name: trials[name][key] for name in ("trial_id", "split", "signature")},
+            "sample_id": [sample.id for sample in split],
+            "source": [sample.source for sample in split],
+            "reference": [sample.target for sample in split],
+            "hypothesis": queries.stored_outputs(store, evaluation_id),
+            "candidates": queries.stored_candidates(store, evaluation_id),
+            "position": range(len(split)),
+            "group_id": [sample.group for sample in split],
+            "seen": queries.seen_flags(store, split_id),
         }
-        for position, (sample, seen, output, candidates) in enumerate(stored)
-    ]
+    )
 
 
-def mark_repeats(text: str, preset: str) -> str:
-    """Put brackets around each use of the commonest scoring token, if it is repeated."""
-    pieces = split_repeats(text, preset)
-    return "".join(f"[{piece}]" if i % 2 else piece for i, piece in enumerate(pieces))
+def sample_scores(store: Store, trials: pd.DataFrame, key: str) -> pd.DataFrame:
+    """A column for each metric of one of these trials, imported ones included."""
+    stored = stored_statistics(store, [trials["score_id"][key], trials["imported_id"][key]])
+    statistics = {name: metrics.unpack(data) for name, data in stored.items()}
+    return pd.DataFrame(metrics.sample_scores(statistics), dtype=float)
 
 
-def split_repeats(text: str, preset: str) -> list[str]:
-    """The text in pieces, every second one being a use of its most repeated scoring token."""
-    counts = Counter(PRESETS[preset].tokenize(text))
-    token, count = max(counts.items(), key=lambda item: item[1], default=("", 0))
-    cuts = [
-        word.start() + offset
-        for word in (re.finditer(r"\S+", text) if count > 1 else ())
-        for offset in _bounds(word[0], token, preset)
-    ]
-    return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
+def sample_metric(wanted: str, scores: pd.DataFrame) -> str:
+    """A split of one sample has no CIDEr, but every split has ROUGE-L."""
+    return wanted if wanted in scores and scores[wanted].notna().any() else "rouge_l"
 
 
-@lru_cache(maxsize=1 << 16)
-def _bounds(word: str, token: str, preset: str) -> tuple[int, ...]:
-    """Where each use of `token` starts and ends. A word's tokens come in order, but normalised."""
-    bounds: list[int] = []
-    end = 0
-    for each in PRESETS[preset].tokenize(word):
-        if found := re.compile(re.escape(each), re.IGNORECASE).search(word, end):
-            bounds += found.span() if each == token else ()
-            end = found.end()
-    return tuple(bounds)
+def sample_order(scores: pd.DataFrame, sort: str, metric: str, lower: Collection[str]) -> pd.Index:
+    """The samples' positions in one of the `ORDERS`. Those without the score come last."""
+    if sort == "input":
+        return scores.index
+    by = "max_trr" if sort == "repetitive" else metric
+    return scores[by].sort_values(ascending=(sort == "best") == (by in lower), kind="stable").index

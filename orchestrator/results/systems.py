@@ -1,101 +1,98 @@
 """A system: trials that are reported as one, such as one setting's seeds."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from math import fsum, sqrt
-from typing import TypeAlias
+from collections.abc import Hashable, Sequence
 
 import numpy as np
+import pandas as pd
 
-from drg.metrics import Difference, Health, difference, interval
+from drg.metrics import Difference, difference, interval
 from drg.metrics.ngrams import Floats
-from orchestrator.results.settings import SEEDS, Settings, settings_of
-from orchestrator.store import Store
-from orchestrator.store.entries import Entry, load_draws
-
-Draws: TypeAlias = Mapping[Entry, Floats]
-
-HEALTH = [spec.name for spec in fields(Health)]
-COUNTS = {spec.name for spec in fields(Health) if spec.type is int}
+from orchestrator.results.trials import with_facts
+from orchestrator.settings import SEEDS, Settings
+from orchestrator.store import Store, results
 
 
-@dataclass(eq=False)
-class System:
-    entries: list[Entry]
-    validation: list[Entry] = field(default_factory=list)  # the same trials', if they all have one
-    shuffled: list[Entry] = field(default_factory=list)  # their outputs, given to other patients
-    best: bool = False  # on validation
-    tied: bool = False  # not significantly worse than the best
-    p: float | None = None  # against the best, after Holm's correction
-    flags: list[str] = field(default_factory=list)
+def system_ids(trials: pd.DataFrame, by: Sequence[str] = ()) -> list[str]:
+    """For each trial, the first trial of its system. Only trained models are grouped.
 
-    @property
-    def settings(self) -> Settings:
-        """Those that its trials agree on."""
-        first, *rest = map(settings_of, self.entries)
-        if not rest:
-            return first
-        return {k: v for k, v in first.items() if all(other.get(k) == v for other in rest)}
+    A system's trials agree in the settings `by`; by default, in all but their seeds.
+    """
+    first: dict[Hashable, str] = {}
+    return [
+        first.setdefault(_identity(settings, by), key) if kind == "model" else key
+        for key, kind, settings in zip(
+            trials.index, trials["kind"], trials["settings"], strict=True
+        )
+    ]
 
-    def mean(self, name: str, part: str = "value") -> float | None:
-        return mean(self.entries, name, part)
 
-    def sd(self, name: str) -> float | None:
-        """Over its trials."""
-        centre = self.mean(name)
-        if centre is None or len(self.entries) < 2:
+def _identity(settings: Settings, by: Sequence[str] = ()) -> Hashable:
+    if by:
+        return tuple(map(settings.get, by))
+    return frozenset(item for item in settings.items() if item[0] not in SEEDS)
+
+
+def summarise(trials: pd.DataFrame) -> pd.DataFrame:
+    """A row for each of `trials["system"]`, shaped like a trial's.
+
+    Figures are means, `sd` is their spread, and `members` lists the trials. The settings are those
+    that all of them have, and any other fact is the first's.
+    """
+    system = trials["system"].to_numpy()
+    is_figure = trials.columns.get_level_values(1) != ""
+    members = {key: list(ids) for key, ids in trials.index.groupby(system).items()}
+    settings = trials["settings"].to_dict()
+    firsts = trials.loc[trials.index == system, ~is_figure]
+    systems = with_facts(
+        firsts,
+        members=[members[key] for key in firsts.index],
+        settings=[_shared([settings[key] for key in members[first]]) for first in firsts.index],
+    )
+    # A mean over some of the seeds would pass for that of all.
+    means = trials.loc[:, is_figure].groupby(system, sort=False).mean(skipna=False)
+    spread = trials["value"].groupby(system, sort=False).std(skipna=False)
+    return pd.concat([systems, means, pd.concat({"sd": spread}, axis=1)], axis=1)
+
+
+def _shared(trials: list[Settings]) -> Settings:
+    first, *rest = trials
+    if not rest:
+        return first
+    return {k: v for k, v in first.items() if all(other.get(k) == v for other in rest)}
+
+
+class Draws:
+    """One metric's bootstrap draws, for trials on the same samples. A system is a list of ids."""
+
+    def __init__(self, store: Store, trials: pd.DataFrame, metric: str) -> None:
+        ids = [(key, i) for name in ("score_id", "imported_id") for key, i in trials[name].items()]
+        stored = results.stored_draws(store, {i for _, i in ids}, metric)
+        self._draws = {key: np.frombuffer(stored[i], "<f8") for key, i in ids if i in stored}
+        self._settings = trials["settings"].to_dict()
+        self._units = trials["units"].iloc[0]
+
+    def interval(self, system: Sequence[str]) -> tuple[float, float]:
+        """Of the mean, over resampled patients. NaN if a trial lacks the metric."""
+        found = self._has(system) and interval(np.mean([self._draws[key] for key in system], 0))
+        return found or (np.nan, np.nan)
+
+    def test(self, a: Sequence[str], b: Sequence[str]) -> Difference | None:
+        """A minus B. None if a trial lacks the metric."""
+        if not self._has([*a, *b]):
             return None
-        squares = (((entry.measure(name).value or 0) - centre) ** 2 for entry in self.entries)
-        return sqrt(fsum(squares) / (len(self.entries) - 1))
+        return difference(self._runs(a), self._runs(b), self._units)
 
-    def interval(self, name: str, draws: Draws) -> tuple[float | None, float | None]:
-        """Of the mean, over resampled patients. `draws` are those of the metric `name`."""
-        if len(self.entries) == 1 or self.mean(name) is None:
-            return self.mean(name, "low"), self.mean(name, "high")
-        return interval(np.mean([draws[entry] for entry in self.entries], 0)) or (None, None)
+    def _has(self, ids: Sequence[str]) -> bool:
+        return all(key in self._draws for key in ids)
 
-
-def mean(entries: Collection[Entry], name: str, part: str = "value") -> float | None:
-    """None unless every entry has the measure: a mean over some seeds would pass for all."""
-    values = [getattr(entry.measure(name), part) for entry in entries]
-    return None if not values or None in values else fsum(values) / len(values)
-
-
-def group(entries: Iterable[Entry], by: Sequence[str] = ()) -> list[System]:
-    """By default, trials that differ only in their seeds. Only trained models are grouped."""
-    groups: dict[Hashable, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        settings = settings_of(entry)
-        if entry.model_id is None:
-            key: Hashable = entry
-        elif by:
-            key = tuple(settings.get(name) for name in by)
-        else:
-            key = frozenset(item for item in settings.items() if item[0] not in SEEDS)
-        groups[key].append(entry)
-    return [System(members) for members in groups.values()]
-
-
-def read_draws(store: Store, entries: Collection[Entry], metric: str) -> Draws:
-    stored = load_draws(store, entries, metric)
-    return {entry: np.frombuffer(data, "<f8") for entry, data in stored.items()}
-
-
-def paired_test(a: Sequence[Entry], b: Sequence[Entry], draws: Draws) -> Difference | None:
-    """A minus B. None if either side lacks the metric."""
-    if not (a and b and all(entry in draws for entry in (*a, *b))):
-        return None
-    return difference(_runs(a, draws), _runs(b, draws), a[0].units)
-
-
-def _runs(entries: Sequence[Entry], draws: Draws) -> list[Floats]:
-    """The draws of each independent run. Trials that share a training seed count as one."""
-    if len(entries) == 1:
-        return [draws[entries[0]]]
-    by_seed = defaultdict(list)
-    for entry in entries:
-        by_seed[settings_of(entry).get("seed", entry.trial_id)].append(draws[entry])
-    if len(by_seed) == 1 and len(group(entries)) == 1:  # only the decoding seed varies
-        return [draws[entry] for entry in entries]
-    return [np.mean(members, 0) for members in by_seed.values()]
+    def _runs(self, system: Sequence[str]) -> list[Floats]:
+        """The draws of each independent run. Trials that share a training seed count as one."""
+        if len(system) == 1:
+            return [self._draws[system[0]]]
+        by_seed = defaultdict(list)
+        for key in system:
+            by_seed[self._settings[key].get("seed", key)].append(self._draws[key])
+        if len(by_seed) == 1 == len({_identity(self._settings[key]) for key in system}):
+            return [self._draws[key] for key in system]  # only the decoding seed varies
+        return [np.mean(draws, 0) for draws in by_seed.values()]

@@ -68,9 +68,11 @@ import sys
 from orchestrator.cli import main
 main(["--help"], standalone_mode=False)
 assert not {{"numpy", "sqlalchemy"}} & sys.modules.keys()
+main(["status", "--db", {db!r}], standalone_mode=False)
+assert "pandas" not in sys.modules
 for arguments in {READERS}:
     main([*arguments, "--db", {db!r}], standalone_mode=False)
-loaded = {{"alembic", "nltk", "pandas", "ray", "torch", "transformers"}} & sys.modules.keys()
+loaded = {{"alembic", "nltk", "ray", "torch", "transformers"}} & sys.modules.keys()
 assert not loaded, loaded
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

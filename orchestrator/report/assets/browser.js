@@ -10,22 +10,38 @@ function element(tag, className, ...children) {
   return node;
 }
 
-function browse({ samples, systems, texts, metric, lowerIsBetter }) {
+/** Every second piece is a repeated token. A hit of `pattern` may run across pieces. */
+function marked(pieces, pattern) {
+  const found = pattern ? [...pieces.join("").matchAll(pattern)] : [];
+  const bounds = found.flatMap((hit) => [hit.index, hit.index + hit[0].length]);
+  let start = 0;
+  return pieces.flatMap((piece, i) => {
+    const cuts = [0, ...bounds.map((at) => Math.max(at - start, 0)), piece.length];
+    const parts = cuts.slice(1).flatMap((end, k) => {
+      const part = piece.slice(cuts[k], end);
+      return part ? [k % 2 ? element("mark", "hit", part) : part] : [];
+    });
+    start += piece.length;
+    return i % 2 ? [element("mark", "repeat", ...parts)] : parts;
+  });
+}
+
+function browse({ samples, total, systems, texts, metric }) {
   let matches = [];
+  let pattern = null;
   const chosen = () => [byId("system"), byId("rival")].flatMap(({ value }) => systems[value] ?? []);
   const plain = (text) => text.normalize("NFKC").toLowerCase().replace(/\s+/g, " ");
-  const figure = (name, value) => (value === null ? [] : [`${name} ${value.toFixed(3)}`]);
+  const figure = (name, value) => (value ? [`${name} ${value}`] : []);
 
-  function line(role, className, content, notes = []) {
-    const text = element("span", "text", ...content);
+  function line(role, className, pieces, notes = []) {
+    const text = element("span", "text", ...marked(pieces, pattern));
     const after = notes.length ? [element("small", "", notes.join(" · "))] : [];
     return [element("dt", className, role), element("dd", className, text, ...after)];
   }
 
   function written(role, className, key, notes) {
     const { pieces, trr } = texts[key];
-    const content = pieces.map((piece, i) => (i % 2 ? element("mark", "", piece) : piece));
-    return line(role, className, content, [...figure("maxTRR", trr), ...notes]);
+    return line(role, className, pieces, [...figure("maxTRR", trr), ...notes]);
   }
 
   function outputLines(system, at, role) {
@@ -55,7 +71,7 @@ function browse({ samples, systems, texts, metric, lowerIsBetter }) {
       ...shown.flatMap((each, i) => outputLines(each, at, roles[i])),
     ];
     const beside = pictures.length ? [element("div", "images", ...pictures)] : [];
-    const heading = element("h3", "", `Sample ${id}`);
+    const heading = element("h3", "", "Sample ", ...marked([id], pattern));
     return element("article", "", heading, ...beside, element("dl", "", ...lines));
   }
 
@@ -70,24 +86,26 @@ function browse({ samples, systems, texts, metric, lowerIsBetter }) {
     const shown = chosen();
     const [system] = shown;
     const wanted = plain(byId("search").value).trim();
+    const escaped = wanted.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replaceAll(" ", "\\s+");
+    pattern = wanted && new RegExp(escaped, "giu");
     const has = (at) => {
       const keys = shown.flatMap((each) => [each.outputs[at], ...each.candidates[at]]);
       const { id, source, reference } = samples[at];
       const all = [id, source, reference, ...keys.map((key) => texts[key].pieces.join(""))];
       return all.some((text) => plain(text).includes(wanted));
     };
-    // A sample without the score comes last.
-    const by = (value, sign) => (value === null ? Number.MAX_VALUE : sign * value);
-    const place = {
-      input: (at) => at,
-      worst: (at) => by(system.scores[at], lowerIsBetter ? -1 : 1),
-      best: (at) => by(system.scores[at], lowerIsBetter ? 1 : -1),
-      repetitive: (at) => by(texts[system.outputs[at]].trr, -1),
-      candidates: (at) => -system.candidates[at].length,
-    }[byId("order").value];
-    matches = [...samples.keys()].filter(has).sort((a, b) => place(a) - place(b));
-    byId("count").textContent =
-      `${matches.length} of this page's ${samples.length} samples, from trial ${system.trial}.`;
+    const sort = byId("order").value;
+    const order = system.orders[sort];
+    matches = (order?.samples ?? [...samples.keys()]).filter(has);
+    if (sort === "candidates") {
+      matches.sort((a, b) => system.candidates[b].length - system.candidates[a].length);
+    }
+    let count = `${matches.length} of the split's ${total} samples, from trial ${system.trial}.`;
+    if (samples.length < total) {
+      count += ` This page holds ${samples.length} of them`;
+      count += order ? `, with the first ${order.complete} in this order.` : ".";
+    }
+    byId("count").textContent = count;
     byId("list").replaceChildren();
     showMore();
   }
@@ -97,5 +115,7 @@ function browse({ samples, systems, texts, metric, lowerIsBetter }) {
   }
   document.querySelector(".controls").addEventListener("input", update);
   byId("more").addEventListener("click", showMore);
+  // Going back restores the controls after this script has run, and fires no input event.
+  addEventListener("pageshow", () => setTimeout(update));
   update();
 }

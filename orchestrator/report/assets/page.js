@@ -23,10 +23,10 @@ function sortBy(heading) {
   table.querySelector("[aria-sort]")?.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
   const compare = heading.classList.contains("number")
-    ? (a, b) => parseFloat(a) - parseFloat(b)
-    : (a, b) => a.localeCompare(b);
-  const text = (row) => row.cells[heading.cellIndex].textContent;
+    ? (a, b) => a.dataset.value - b.dataset.value
+    : (a, b) => a.textContent.localeCompare(b.textContent);
+  const cell = (row) => row.cells[heading.cellIndex];
   const [body] = table.tBodies;
-  const order = (a, b) => !a - !b || sign * compare(a, b);
-  body.append(...[...body.rows].sort((a, b) => order(text(a), text(b))));
+  const order = (a, b) => !a.textContent - !b.textContent || sign * compare(a, b) || 0;
+  body.append(...[...body.rows].sort((a, b) => order(cell(a), cell(b))));
 }

@@ -4,7 +4,8 @@ import re
 from html import unescape
 
 from drg.data.samples import Sample
-from orchestrator.results.leaderboard import Query, leaderboard
+from orchestrator.results.leaderboard import leaderboard
+from orchestrator.results.trials import Query
 from orchestrator.store.records import NewSweep
 from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.filling import (

@@ -2,12 +2,13 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import matplotlib
+import pandas as pd
 import pytest
 
 from drg.training.records import Progress
 from orchestrator.report import charts
 from orchestrator.report.decoders import compare_decoders
-from orchestrator.report.drawing import Chart, Panel, Point, Series, category, draw
+from orchestrator.report.drawing import Chart, Panel, category, draw
 from orchestrator.report.losses import losses
 from orchestrator.store.records import NewSweep
 from orchestrator.store.sweep_writer import SweepWriter
@@ -26,8 +27,8 @@ from tests.orchestrator.store.filling import (
 
 def line(chart, y, label):
     (panel,) = [panel for panel in chart.panels if panel.y == y]
-    (series,) = [series for series in panel.series if series.label == label]
-    return series.points
+    points = panel.points[panel.points.series == label]
+    return list(points.filter(["x", "y", "low", "high"]).itertuples(index=False))
 
 
 def test_a_point_against_beta_is_chosen_on_validation(paper):
@@ -63,20 +64,17 @@ def test_seeds_are_one_point(store, db):
 def test_candidates_against_rho_are_of_one_model(paper):
     ranked = ranking(paper.store)
     chart = charts.rho(paper.store, ranked, compare_decoders(paper.store, ranked))
-    assert line(chart, "candidates per sample", "dcs") == [Point(0.01, 1.25), Point(0.1, 1.75)]
+    assert line(chart, "candidates per sample", "dcs") == [(0.01, 1.25), (0.1, 1.75)]
     assert "at β=0.6" in chart.caption
 
 
 def test_every_system_is_in_the_scores_and_repetition_figures(paper):
     ranked, board = ranking(paper.store), rows(paper.db, "leaderboard")
-    drawn = {p[:2] for series in charts.repetition(ranked).panels[0].series for p in series.points}
+    drawn = {(p.x, p.y) for p in charts.repetition(ranked).panels[0].points.itertuples()}
     assert drawn == {(row["max_trr"], row["cider"]) for row in board}
     (panel,) = charts.scores(ranked).panels
     assert panel.rows[:2] == ["dcs, β=0.6, ρ=0.1", "★ dcs, β=0.6, ρ=0.01"]
-    points = sorted(
-        (point for series in panel.series for point in series.points), key=lambda p: p.y
-    )
-    assert [point.x for point in points] == [row["cider"] for row in board]
+    assert list(panel.points.sort_values("y").x) == [row["cider"] for row in board]
 
 
 def test_an_scst_model_shows_both_of_its_stages(store):
@@ -92,14 +90,14 @@ def test_an_scst_model_shows_both_of_its_stages(store):
         outputs = {name: noisy(split, 0.5, 0) for name, split in SPLITS.items()}
         writer.finish_trial(trial(tuned).id, result(writer, outputs, SPLITS))
     chart = losses(store, ranking(store))
-    assert line(chart, "cross-entropy", "the model") == [Point(0.5, 3.0), Point(1.0, 2.0)]
-    assert line(chart, "SCST reward, sampled", "the model") == [Point(1, 0.4), Point(2, 0.8)]
+    assert line(chart, "cross-entropy", "the model") == [(0.5, 3.0), (1.0, 2.0)]
+    assert line(chart, "SCST reward, sampled", "the model") == [(1, 0.4), (2, 0.8)]
 
 
 def test_names_stay_text_whatever_the_users_matplotlib_settings():
     names = ["$\\frac{$ <b>&", "_hidden $x^2$", "胸部\x1b"]
-    series = [Series(name, category(0), [Point(0, 1), Point(1, 2)]) for name in names]
-    chart = Chart("", [Panel("$a$", "b", series)])
+    points = pd.DataFrame({"series": names, "x": 0, "y": 1})
+    chart = Chart("", [Panel("$a$", "b", points)], dict.fromkeys(names, category(0)))
     with matplotlib.rc_context({"text.usetex": True}):
         drawing = draw(chart)
     texts = {text.strip() for text in ElementTree.fromstring(drawing.svg).itertext()}

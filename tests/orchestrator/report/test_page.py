@@ -35,16 +35,16 @@ def test_the_leaderboard_is_the_commands(paper):
         assert cells["CIDEr"] == f"{row['cider']:.3f}"
         assert cells["95% interval"] == f"{row['cider_low']:.3f}–{row['cider_high']:.3f}"
         assert cells["distinct outputs"] == str(row["distinct"])
-    notes = ["= tied", "★ best", "", "", "baseline", "B", "baseline C"]
+    notes = ["▲ better", "★ best", "", "", "", "B", "C"]
     assert [cells["notes"] for cells in shown] == notes
 
 
 def test_the_table_of_decoders(paper):
     shown = table_rows(paper.html, "repetition")
-    assert [(row["decoder"], row["ρ"], row["candidates"]) for row in shown] == [
-        ("gs", "", ""),
-        ("dcs", "0.01", "1.25"),
-        ("dcs", "0.1", "1.75"),
+    assert [(row["decoder"], row["candidates"]) for row in shown] == [
+        ("gs", ""),
+        ("dcs, ρ=0.01", "1.25"),
+        ("dcs, ρ=0.1", "1.75"),
     ]
     ratios = [row["max_trr"] for row in rows(paper.db, "samples", CHOSEN.id)]
     mean = sum(ratios) / 40
@@ -75,7 +75,7 @@ def test_a_large_sweep_is_cut_short_and_says_so(store, db, tmp_path, no_drawing,
     *_, best, last = table_rows(html, "leaderboard")
     assert (best["#"], best["notes"], last["decoder"]) == ("20", "★ best", "nearest")
     data = json.loads(re.search('application/json">(.*)</script>', html)[1])
-    assert [sample["id"] for sample in data["samples"]] == ["test0", "test10", "test20", "test30"]
+    assert len(data["samples"]) == 4
     assert data["systems"][0]["trial"] == trial(models[0]).id
 
 

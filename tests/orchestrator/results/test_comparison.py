@@ -4,8 +4,8 @@ from itertools import combinations
 import pytest
 
 from drg.metrics import References, compare
-from orchestrator.results.systems import paired_test, read_draws
-from orchestrator.store.entries import sweep_entries
+from orchestrator.results.systems import Draws
+from orchestrator.results.trials import read_trials
 from tests.orchestrator.store.filling import (
     SPLITS,
     baseline,
@@ -53,9 +53,9 @@ def test_settings_are_compared_across_their_seeds(db, store):
 def test_equally_good_systems_differ_one_time_in_twenty(store):
     systems = [(baseline(f"s{i}"), 0.6) for i in range(100)]
     fill(store, "one", [], systems, {"test": samples("test", 60)})
-    entries = sweep_entries(store, "one")
-    draws = read_draws(store, entries, "bleu_4")
-    p = [paired_test([a], [b], draws).p for a, b in combinations(entries, 2)]
+    trials = read_trials(store, "one")
+    draws = Draws(store, trials, "bleu_4")
+    p = [draws.test([a], [b]).p for a, b in combinations(trials.index, 2)]
     assert 0.03 < sum(value < 0.05 for value in p) / len(p) < 0.07
 
 

@@ -50,7 +50,9 @@ def test_the_best_is_chosen_on_validation(db, store):
         (0.6, False, 1),
         (0, True, 2),
     ]
-    assert found[0]["tied"]  # better, so not significantly worse
+    assert (found[0]["better"], found[0]["tied"], found[1]["better"]) == (True, False, False)
+    assert drgctl(db, "leaderboard").stdout.splitlines()[2].endswith(" >")
+    assert r"$\ddagger$" in drgctl(db, "leaderboard", "--format", "latex").stdout
     assert column(rows(db, "leaderboard", "--split", "val"), "beta") == [0, 0.6]
     assert column(rows(db, "leaderboard", "--best-per", "decoder"), "beta") == [0]
     bold = drgctl(db, "leaderboard", "--pivot", "--format", "latex").stdout
@@ -123,7 +125,7 @@ def test_health_is_shown_and_flagged(db, store):
     found = {row["decoder"]: row for row in rows(db, "leaderboard", "--where", "beta=0")}
     assert {name: row["flags"] for name, row in found.items()} == {
         "gs": "collapsed no_better_than_baseline",
-        "cs": "runaway no_better_than_baseline",
+        "cs": "runaway looping no_better_than_baseline",
         "ns": "",
         "tks": "",
     }

@@ -3,7 +3,7 @@ import io
 import pandas as pd
 import pytest
 
-from orchestrator.results.samples import mark_repeats
+from orchestrator.results.repeats import mark_repeats
 from orchestrator.store.records import NewSweep
 from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.filling import SCORING, SPLITS, drgctl, model, result, rows, trial

@@ -3,7 +3,7 @@ name: openi-pretrained
 data:
   format: openi
   path: ../data/iu-xray/NLMCXR_reports.tgz # leave it out, and the archive is downloaded once
-model: {pretrained: distilbert/distilgpt2}
+model: {pretrained: distilbert/distilgpt2, max_source_tokens: 230, max_target_tokens: 80}
 train:
   beta: [0.0, 0.6]
   epochs: 3

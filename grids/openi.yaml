@@ -4,7 +4,15 @@ name: openi
 data:
   format: openi
   path: ../data/iu-xray/NLMCXR_reports.tgz # leave it out, and the archive is downloaded once
-model: {family: bart, layers: 2, width: 128, heads: 4, dropout: 0, vocab_size: 2000}
+model:
+  family: bart
+  layers: 2
+  width: 128
+  heads: 4
+  dropout: 0
+  vocab_size: 2000
+  max_source_tokens: 230
+  max_target_tokens: 80
 train:
   denoise_epochs: [0, 5]
   epochs: 20

@@ -8,6 +8,7 @@ data:
 model:
   family: [xlinear, topdown]
   backbone: microsoft/resnet-50
+  max_target_tokens: 114
   width: 128
   layers: 2
   heads: 4

@@ -12,6 +12,7 @@ data:
   images: ../data/iu-xray/images
 model:
   family: [topdown, xlinear] # width 1024 on ResNet-101, for 60 epochs
+  max_target_tokens: 114
 train:
   scst_epochs: [0, 60]
   scst_penalty: [0, 2]

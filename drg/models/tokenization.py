@@ -66,21 +66,34 @@ def with_characters(tokenizer: Tokenizer, texts: Iterable[str]) -> tuple[Tokeniz
     Known tokens keep their ids. transformers' `add_tokens` would not do: it ends a word at each
     new token, so that "µm" comes back as "µ m".
     """
-    characters = sorted(c for c in set().union(*texts) if c.isprintable() and not c.isspace())
-    rewritten = [c for c in characters if _is_rewritten(tokenizer, c)]
+    words = sorted({word for text in texts for word in text.split()})
     spec = json.loads(tokenizer.to_str())
+    model = spec["model"]
+    by_word = model["type"] == "WordLevel"  # its smallest unit is the word
+    rewritten = [c for c in _characters(words) if not by_word and _is_rewritten(tokenizer, c)]
     if rewritten:
         spec["normalizer"] = _sparing(spec["normalizer"], rewritten)
         tokenizer = Tokenizer.from_str(json.dumps(spec))
-    model = spec["model"]
     unknown = model.get("unk_id", tokenizer.token_to_id(model.get("unk_token") or ""))
-    # Alone and inside a word, which some tokenizers spell with different tokens.
-    probes = encode(tokenizer, [f"{c} a{c}a a{c}" for c in characters])
-    lacking = [c for c, ids in zip(characters, probes, strict=True) if unknown in ids]
+
+    def failing(probes: list[str]) -> list[str]:
+        pairs = zip(probes, encode(tokenizer, probes), strict=True)
+        return [probe for probe, ids in pairs if unknown in ids]
+
+    lacking = failing(words)
+    units = {_normalised(tokenizer, word) for word in lacking}
+    if not by_word:
+        # Alone and inside a word, which some tokenizers spell with different tokens.
+        lacking = [probe[0] for probe in failing([f"{c} {c * 3}" for c in _characters(lacking)])]
+        units = {part for c in lacking for part in _normalised(tokenizer, c)}
     if lacking:
-        _append(spec, {part for c in lacking for part in _normalised(tokenizer, c)})
+        _append(spec, units)
         tokenizer = Tokenizer.from_str(json.dumps(spec))
     return tokenizer, sorted({*rewritten, *lacking})
+
+
+def _characters(words: Iterable[str]) -> list[str]:
+    return sorted(filter(str.isprintable, set().union(*words)))
 
 
 def _normalised(tokenizer: Tokenizer, text: str) -> str:
@@ -106,7 +119,7 @@ def _sparing(normalizer: dict[str, Any], characters: Sequence[str]) -> dict[str,
     return {"type": "Sequence", "normalizers": [*hide, normalizer, *restore]}
 
 
-def _append(spec: dict[str, Any], characters: Iterable[str]) -> None:
+def _append(spec: dict[str, Any], units: Iterable[str]) -> None:
     model = spec["model"]
     vocabulary = model["vocab"]
     prefixes = {"", model.get("continuing_subword_prefix") or ""}
@@ -114,7 +127,7 @@ def _append(spec: dict[str, Any], characters: Iterable[str]) -> None:
     # Tokens that were added before follow the model's own, and must keep their places.
     earlier = sorted(spec["added_tokens"], key=lambda token: token["id"])
     tokens = [token["content"] for token in earlier]
-    tokens += sorted(a + c + b for c in characters for a in prefixes for b in suffixes)
+    tokens += sorted(a + unit + b for unit in units for a in prefixes for b in suffixes)
     known = dict(vocabulary)
     new = [token for token in tokens if token not in known]
     if model["type"] == "Unigram":

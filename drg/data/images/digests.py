@@ -1,11 +1,12 @@
 """The digests of image files that were decoded before, so that none is checked twice."""
 
 import hashlib
-import os
 import re
 import time
 from contextlib import suppress
 from pathlib import Path
+
+from drg.cache import cache_folder
 
 # Raise it when the same file would get another digest, or be refused.
 _VERSION = 1
@@ -19,8 +20,7 @@ class DigestCache:
     """
 
     def __init__(self) -> None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self._folder = home / "drgctl" / f"image-digests-v{_VERSION}"
+        self._folder = cache_folder() / f"image-digests-v{_VERSION}"
         self._shards: dict[str, dict[bytes, bytes]] = {}
 
     def get(self, key: str) -> str | None:

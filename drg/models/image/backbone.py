@@ -32,7 +32,7 @@ def _backbone(name: str, revision: str) -> torch.nn.Module:
         raise InputError(f"{name} is not a vision model; try microsoft/resnet-101")
     if model.config.model_type == "vit_mae":
         # It hides patches by noise, and shuffles the rest, even in evaluation.
-        model.config.mask_ratio = 0
+        model.config.mask_ratio = 0.0
         model.register_forward_pre_hook(_patches_in_order, with_kwargs=True)
     ready: torch.nn.Module = model.eval().to(default_device(), memory_format=torch.channels_last)
     return ready

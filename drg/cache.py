@@ -1,0 +1,8 @@
+"""Where a user's files go that can be made again."""
+
+import os
+from pathlib import Path
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "drgctl"

@@ -1,0 +1,67 @@
+"""A data set's lengths in a model's tokens. They are remembered, so a rerun tokenises nothing."""
+
+import hashlib
+import json
+from contextlib import suppress
+from typing import NamedTuple
+
+import tokenizers
+
+from drg.cache import cache_folder
+from drg.data import Dataset
+from drg.models import tokenization
+from drg.models.limits import Capacity
+from drg.settings import ModelSettings
+
+# Raise it when the same data and model would give other counts.
+_VERSION = 1
+
+
+class TokenCounts(NamedTuple):
+    sources: dict[str, list[int]]  # lengths, by split
+    targets: list[int]  # lengths, in training
+    added: int  # characters that a pretrained vocabulary lacked
+    capacity: Capacity
+
+
+def vocabulary_key(settings: ModelSettings) -> tuple[object, ...]:
+    """Pinned settings with equal keys have the same counts."""
+    if settings.pretrained:
+        return settings.pretrained, settings.revision
+    return settings.vocab_size, settings.reads_images
+
+
+def count_tokens(settings: ModelSettings, data: Dataset) -> TokenCounts:
+    key = json.dumps([tokenizers.__version__, vocabulary_key(settings), data.digests])
+    path = cache_folder() / f"token-counts-v{_VERSION}" / hashlib.sha256(key.encode()).hexdigest()
+    with suppress(OSError, ValueError):
+        sources, targets, added, capacity = json.loads(path.read_bytes())
+        return TokenCounts(sources, targets, added, Capacity(*capacity))
+    counts = _count(settings, data)
+    with suppress(OSError):  # a home may be read-only
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_text(json.dumps(counts), encoding="utf-8")
+    return counts
+
+
+def _count(settings: ModelSettings, data: Dataset) -> TokenCounts:
+    texts = tokenization.texts_of(data.train, sources=not settings.reads_images)
+    capacity, added = Capacity(), list[str]()
+    if settings.pretrained is None:
+        tokenizer = tokenization.learn(texts, settings.vocab_size)
+    else:
+        # These load torch, which takes seconds.
+        from drg.models.pretrained import load_config
+        from drg.models.vocabulary import Vocabulary
+
+        config = load_config(settings.pretrained, settings.revision)
+        vocabulary = Vocabulary.load(settings.pretrained, settings.revision)
+        tokenizer, added = tokenization.with_characters(vocabulary.backend, texts)
+        capacity = Capacity.of(config, vocabulary)
+    splits = {} if settings.reads_images else {"train": data.train, **data.splits}
+    sources = {
+        name: tokenization.lengths(tokenizer, [sample.source for sample in split])
+        for name, split in splits.items()
+    }
+    targets = tokenization.lengths(tokenizer, [sample.target for sample in data.train])
+    return TokenCounts(sources, targets, len(added), capacity)

@@ -99,13 +99,14 @@ def _table(board: Leaderboard, ranking: Ranking) -> pd.DataFrame:
         "trials": systems["members"].map(len),
         f"{metric}_mean": systems["value", metric],
         **{f"{metric}_{part}": systems[part, metric] for part in ("sd", "val", "shuffled")},
-        **{name: systems[name] for name in ("best", "tied", "better", "p_holm")},
+        **{name: systems[name] for name in ("best", "tied", "p_holm")},
         "flags": systems["flags"].map(" ".join),
+        "rank": places(rows["value", metric]),
+        "better": systems["better"],
         **{name: fact(name) for name in (*COST, "precision_used", *TRUNCATED)},
         "n_seen": ranking.seen,
-        "rank": places(rows["value", metric]),
     }
-    names = dict.fromkeys([*USUAL_METRICS, *REPETITION, *metrics_of(rows), metric])
+    names = dict.fromkeys([*USUAL_METRICS, "max_trr", *metrics_of(rows), *REPETITION, metric])
     labels = {name: own_name(name, ["n", *first, *last], "metric") for name in names}
     figures = {
         "n": fact("n"),

@@ -77,14 +77,16 @@ def difference(a: Sequence[Floats], b: Sequence[Floats], units: int) -> Differen
     from scipy.special import stdtr, stdtrit
 
     first, second = np.array(a, np.float64), np.array(b, np.float64)
-    deltas = first.mean(0) - second.mean(0)
+    means = first.sum(0) / len(first), second.sum(0) / len(second)
+    deltas = means[0] - means[1]
     delta = float(deltas[0])
     if math.isnan(delta):
         return None
-    scores = float(first[:, 0].mean()), float(second[:, 0].mean())
+    scores = float(means[0][0]), float(means[1][0])
     if units < 2:
         return Difference(*scores, delta, -math.inf, math.inf, 1.0)
-    parts = [(float(np.nanvar(deltas[1:])) * units / (units - 1), units - 1)]
+    resampled = deltas[1:]  # a leaderboard tests a thousand rows, and `nanvar` is slow
+    parts = [(float(resampled[~np.isnan(resampled)].var()) * units / (units - 1), units - 1)]
     parts += [(_seed_variance(side), len(side) - 1) for side in (first, second) if len(side) > 1]
     variance = sum(part for part, _ in parts)
     if variance < 1e-24:  # the same in every resample, but for rounding

@@ -13,7 +13,7 @@ from orchestrator.output import print_rows
 def command(query: str, style: str, db: str | None) -> None:
     """Run one read-only SQL query.
 
-    The views are leaderboard, sample_results and metrics. For example:
+    The views are leaderboard, sample_results, metrics, settings and costs. For example:
 
     \b
       drgctl sql "SELECT decoder, MAX(cider) FROM leaderboard WHERE split = 'val' GROUP BY 1"

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -10,8 +10,7 @@ from drg import metrics
 from drg.errors import InputError, suggest
 from orchestrator.results.naming import find_scores, find_system
 from orchestrator.results.trials import Query, lower_is_better, metric_name, own_name
-from orchestrator.store import Store, queries
-from orchestrator.store.measured import stored_statistics
+from orchestrator.store import Store, queries, results
 
 ORDERS = ("worst", "best", "repetitive", "input")
 
@@ -64,9 +63,12 @@ def read_samples(store: Store, trials: pd.DataFrame, key: str) -> pd.DataFrame:
 
 def sample_scores(store: Store, trials: pd.DataFrame, key: str) -> pd.DataFrame:
     """A column for each metric of one of these trials, imported ones included."""
-    stored = stored_statistics(store, [trials["score_id"][key], trials["imported_id"][key]])
-    statistics = {name: metrics.unpack(data) for name, data in stored.items()}
-    return pd.DataFrame(metrics.sample_scores(statistics), dtype=float)
+    stored = results.stored_statistics(store, {trials["score_id"][key], trials["imported_id"][key]})
+    own = {name: metrics.unpack(data) for name, data, _, by_sample in stored if not by_sample}
+    scores: dict[str, Any] = metrics.sample_scores(own)
+    for _, _, headings, by_sample in stored:
+        scores |= dict(zip(headings, metrics.unpack(by_sample), strict=True)) if by_sample else {}
+    return pd.DataFrame(scores, dtype=float)
 
 
 def sample_metric(wanted: str, scores: pd.DataFrame) -> str:

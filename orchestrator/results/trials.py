@@ -47,10 +47,10 @@ def read_trials(store: Store, among: str | Collection[str]) -> pd.DataFrame:
     trained = {key: _training(models[key], stages[key]) for key in set(facts.model_id) - {None}}
     made = pd.DataFrame(
         [
-            _decoding(details or {}, trained.get(key, {}))
+            _run(models[key], trained[key], details or {}) if key else {}
             for key, details in zip(facts.model_id, facts.pop("details"), strict=True)
         ],
-        columns=[*COST, *TRUNCATED, "train_precision", "precision_used"],
+        columns=[*COST, *TRUNCATED, "precision_used"],
         dtype=object,
     )
     facts["settings"] = flatten(
@@ -88,35 +88,37 @@ def training_stages(store: Store, models: dict[str, Model]) -> dict[str, list[Mo
 
 
 def _training(model: Model, stages: list[Model]) -> dict[str, Any]:
+    """Its cost is as in the `costs` view."""
     details = [stage.details for stage in stages if stage.details]
     cuts = [each.get("truncated", {}) for each in details]
     return {
         "parameters": (model.details or {}).get("parameters"),
         "train_seconds": sum(stage.seconds or 0 for stage in stages) if details else None,
-        "device": "+".join(sorted({each["device"] for each in details})) or None,
-        "train_precision": "+".join(sorted({each["precision"] for each in details})) or None,
-        **{
-            f"truncated_{side}": max((cut.get(side, 0) for cut in cuts), default=0)
-            for side in ("sources", "targets")
-        },
+        "device": max((each["device"] for each in details), default=None),
+        "precision_used": "+".join(sorted({each["precision"] for each in details})),
+        "truncated_sources": max((cut.get("sources", 0) for cut in cuts), default=0),
+        "truncated_targets": max((cut.get("targets", 0) for cut in cuts), default=0),
     }
 
 
-def _decoding(details: dict[str, Any], training: dict[str, Any]) -> dict[str, Any]:
-    if not training:
-        return {}
-    used = dict.fromkeys(filter(None, [training["train_precision"], details.get("precision")]))
-    return training | {
+def _run(model: Model, training: dict[str, Any], decoding: dict[str, Any]) -> dict[str, Any]:
+    """How a trial's model was trained and decoded."""
+    used = dict.fromkeys(filter(None, [training["precision_used"], decoding.get("precision")]))
+    run = training | {
         "precision_used": "/".join(used) or None,
-        "truncated_inputs": details.get("truncated", 0),
+        "truncated_inputs": decoding.get("truncated", 0),
     }
+    # A model of images alone has no text to cut: its counts can only be of spare views.
+    settings = model.settings["model"]
+    only_images = "views" in settings and "max_source_tokens" not in settings
+    return run | {"truncated_sources": 0, "truncated_inputs": 0} if only_images else run
 
 
 def _measures(store: Store, facts: pd.DataFrame) -> pd.DataFrame:
     """Each row's metrics, imported ones included, and its health figures."""
     parts = results.MEASURE_PARTS
     rows = results.stored_measures(store, {*facts.score_id, *facts.imported_id})
-    long = pd.DataFrame(list(map(tuple, rows)), columns=["score_id", "name", *parts])
+    long = pd.DataFrame(rows, columns=["score_id", "name", *parts], dtype=object)
     names = list(dict.fromkeys([*COLUMNS, *HEALTH, *sorted(long["name"].unique())]))
     wide = long.set_index(["score_id", "name"]).astype(float).unstack()
     wide = wide.reindex(columns=pd.MultiIndex.from_product([parts, names]))

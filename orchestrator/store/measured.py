@@ -1,7 +1,6 @@
 """Reading stored scores."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,11 +33,3 @@ def stored_scores(db: Connection, trial_id: str) -> dict[str, list[StoredScore]]
         names = frozenset(other.name for other in rows if other.id == row.id)
         found[row.split].append(StoredScore(row.id, row.signature, row.scoring, names))
     return found
-
-
-@reads
-def stored_statistics(db: Connection, score_ids: Collection[int]) -> dict[str, bytes]:
-    """By metric, what `drg.metrics.unpack` reads."""
-    table = schema.statistics
-    rows = db.execute(select(table.c.name, table.c.data).where(table.c.score_id.in_(score_ids)))
-    return {row.name: row.data for row in rows}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, select
 
 from orchestrator.store.database import reads
 from orchestrator.store.schema import (
@@ -19,6 +19,7 @@ from orchestrator.store.schema import (
     samples,
     scores,
     splits,
+    statistics,
     sweep_trials,
     trials,
 )
@@ -66,7 +67,8 @@ def scored_trials(db: Connection, among: str | Collection[str]) -> Sequence[Sequ
 def stored_measures(db: Connection, score_ids: Iterable[int]) -> Sequence[Sequence[Any]]:
     """The score's id, the measure's name, and its `MEASURE_PARTS`."""
     columns = measures.c["score_id", "name", *MEASURE_PARTS]
-    return db.execute(select(*columns).where(_among(measures.c.score_id, score_ids))).all()
+    found = db.execute(select(*columns).where(_among(measures.c.score_id, score_ids)))
+    return found.cursor.fetchall()  # the driver's own tuples, in half the time
 
 
 @reads
@@ -74,6 +76,15 @@ def stored_draws(db: Connection, score_ids: Iterable[int], metric: str) -> dict[
     """A metric's bootstrap draws, as little-endian doubles, for the scores that have it."""
     query = select(draws.c.score_id, draws.c.data).filter_by(name=metric)
     return dict(db.execute(query.where(_among(draws.c.score_id, score_ids))).all())
+
+
+@reads
+def stored_statistics(db: Connection, score_ids: Iterable[int]) -> Sequence[Sequence[Any]]:
+    """Each metric's name and packed statistics; for a plugin's, also its headings and scores."""
+    same = (metric_versions.c[key] == statistics.c[key] for key in ("score_id", "name"))
+    query = select(*statistics.c["name", "data"], *metric_versions.c["headings", "by_sample"])
+    query = query.outerjoin(metric_versions, and_(*same))
+    return db.execute(query.where(_among(statistics.c.score_id, score_ids))).all()
 
 
 @reads

@@ -21,7 +21,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0002"  # the newest in migrations/versions; knowing it spares importing Alembic
+REVISION = "0003"  # the newest in migrations/versions; knowing it spares importing Alembic
 
 IMPORTED = ""  # the signature of imported metrics, which hold under every other
 
@@ -254,6 +254,7 @@ metric_versions = Table(
     Column("revision", Text, nullable=False),
     Column("headings", Json, nullable=False),  # its names in `measures` and `draws`
     Column("lower_is_better", Boolean, nullable=False),
+    Column("by_sample", LargeBinary),  # a plugin's scores, packed: [headings, samples]
 )
 
 # A metric's value, then its value in each bootstrap resample. Trials of one split share the

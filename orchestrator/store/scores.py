@@ -13,7 +13,7 @@ import numpy as np
 from sqlalchemy import Connection, and_, delete, func, insert, select, update
 
 from drg import metrics
-from drg.metrics import Statistics
+from drg.metrics import Metric, Statistics
 from orchestrator.store import schema
 from orchestrator.store.database import Store, insert_many, reads
 from orchestrator.store.queries import Evaluation
@@ -64,12 +64,18 @@ def write_scores(db: Connection, evaluation_id: int, rows: ScoreRows) -> None:
         headings = select(versions.c.headings).filter_by(score_id=score_id, name=metric.key)
         _delete(db, score_id, [metric.key], db.scalar(headings) or metric.headings)
     _insert(db, score_id, {metric.key: rows.by_metric[metric.key] for metric in new})
-    about = ((score_id, m.key, m.revision, json.dumps(m.headings), m.lower_is_better) for m in new)
-    insert_many(db, versions, about)
+    insert_many(db, versions, ((score_id, *_version_row(metric, rows)) for metric in new))
     if {heading for metric in new for heading in metric.headings}.intersection(_BY_SAMPLE):
         db.execute(delete(schema.sample_scores).filter_by(score_id=score_id))
         columns = [rows.by_sample[name] for name in _BY_SAMPLE]
         insert_many(db, schema.sample_scores, zip(repeat(score_id), count(), *columns))
+
+
+def _version_row(metric: Metric, rows: ScoreRows) -> tuple[object, ...]:
+    """Only a plugin can turn its statistics into each sample's scores, so those are kept too."""
+    by_sample = np.array([rows.by_sample[name] for name in metric.headings], np.float64)
+    kept = None if metric.is_built_in() else metrics.pack(by_sample)
+    return metric.key, metric.revision, json.dumps(metric.headings), metric.lower_is_better, kept
 
 
 @reads

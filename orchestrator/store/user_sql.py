@@ -24,7 +24,7 @@ def read_only(store: Store, query: str) -> Iterator[tuple[list[str], Iterator[Se
             raise KeyboardInterrupt from None
         raise InputError(
             f"the query failed: {reason(error)}. `drgctl sql` runs one SELECT and cannot write; "
-            "the views are leaderboard, sample_results and metrics"
+            "the views are leaderboard, sample_results, metrics, settings and costs"
         ) from None
 
 

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -47,6 +48,40 @@ def test_the_manual_names_every_column_and_its_examples_run(db, store, pytestcon
     examples = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
     assert examples
     assert all(rows(db, "sql", example) for example in examples)
-    for view in ("leaderboard", "sample_results", "metrics"):
+    for view in ("leaderboard", "sample_results", "metrics", "settings", "costs"):
         columns = rows(db, "sql", f"SELECT * FROM {view} LIMIT 1")[0]
         assert {name for name in columns if f"`{name}`" not in manual} <= {"bleu_2", "bleu_3"}
+
+
+def test_every_setting_is_a_row(db, store):
+    trained = model(0.6, lr=1e-5, keep_best=True, schedule="it's: linear")
+    fill(store, "one", [trained], [(trial(trained, "mine", seed=3), 0.5)])
+    found = rows(db, "sql", "SELECT * FROM settings")
+    assert {row["trial_id"] for row in found} == {trial(trained, "mine", seed=3).id}
+    values = {(r["section"], r["setting"]): r["value"] for r in found}
+    numbers = {(r["section"], r["setting"]): r["number"] for r in found if r["number"] is not None}
+    assert numbers == {
+        ("model", "width"): 32,
+        ("train", "beta"): 0.6,
+        ("train", "seed"): 0,
+        ("train", "lr"): 1e-5,
+        ("decode", "seed"): 3,
+    }
+    texts = [
+        ("train", "keep_best"),
+        ("train", "schedule"),
+        ("decode", "decoder"),
+        ("train", "beta"),
+    ]
+    assert [values[key] for key in texts] == ["true", "it's: linear", "mine", "0.6"]
+
+
+def test_a_models_cost_includes_its_members_and_earlier_stages(db, store):
+    bases = [model(seed=seed) for seed in (0, 1)]
+    tuned = [replace(model(seed=n, scst_epochs=1), base_id=b.id) for n, b in enumerate(bases)]
+    joined = replace(model(scst_epochs=1, ensemble=2), member_ids=[each.id for each in tuned])
+    shown = [trial(each) for each in (bases[0], tuned[0], joined)]
+    fill(store, "one", [*bases, *tuned, joined], [(each, 0.5) for each in shown])
+    for found in (rows(db, "sql", "SELECT * FROM costs"), rows(db, "leaderboard")):
+        costs = {r["trial_id"]: (r["train_seconds"], r["parameters"], r["device"]) for r in found}
+        assert [costs[each.id] for each in shown] == [(s, 1000, "cpu") for s in (1.5, 3, 6)]

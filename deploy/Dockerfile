@@ -1,13 +1,14 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t drgctl .
 FROM python:3.12-slim-bookworm
 
-# Java runs METEOR, and KubeRay's health checks call wget.
+# Java runs METEOR, and KubeRay's health checks call wget. On a GPU, PyTorch runs some
+# operations through Triton, which compiles C.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends default-jre-headless wget \
+    && apt-get install -y --no-install-recommends default-jre-headless gcc libc6-dev wget \
     && rm -rf /var/lib/apt/lists/*
 
-# PyTorch's Linux wheels carry CUDA, so a GPU host needs only its driver.
+# PyTorch's Linux wheels carry CUDA, so a GPU host needs only its driver: 580 or later.
 RUN --mount=type=bind,target=/src pip install --no-cache-dir /src
 
 # Without ray_bootstrap_config.yaml, a Ray head probes cloud metadata addresses.

@@ -5,7 +5,7 @@ x-node: &node
   image: drgctl
   build: {context: .., dockerfile: deploy/Dockerfile}
   init: true
-  shm_size: 8gb # Ray's object store
+  shm_size: 12gb # Ray's object store takes up to 10 GB whatever this is, and the disk if it is less
 
 x-token: &token
   RAY_AUTH_MODE: token

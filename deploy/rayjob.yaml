@@ -7,7 +7,10 @@ kind: RayJob
 metadata:
   name: drgctl-sweep
 spec:
-  entrypoint: drgctl sweep --grid /study/grid.yaml --address auto --gpus 8 --storage /study/drg-runs
+  # No worker exists yet when the sweep shares out cores, so it is told how many one has.
+  entrypoint: >-
+    drgctl sweep --grid /study/grid.yaml --address auto --gpus 8 --cpus-per-trial 4
+    --storage /study/drg-runs
   shutdownAfterJobFinishes: true
   backoffLimit: 2 # a new attempt does only what the store lacks
   rayClusterSpec:

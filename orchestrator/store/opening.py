@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect
@@ -14,6 +15,7 @@ from drg.errors import InputError
 from orchestrator.output import note
 from orchestrator.store import address, schema
 from orchestrator.store.database import Store, StoreError
+from orchestrator.store.journal import choose_journal
 
 VERSION_TABLE = "drgctl_version"
 MIGRATIONS = "migrations:"  # Alembic's way to name a package's folder
@@ -35,6 +37,8 @@ def open_store(db: str | None = None, *, create: bool = False) -> Store:
             _open_read_only(store, store.file)
         elif _found(store) != schema.REVISION:
             _migrate(store, create, store.file)
+        elif create and store.file:  # it may have been moved since it was made
+            store.read(partial(choose_journal, file=store.file))
     except BaseException:
         store.close()
         raise
@@ -118,14 +122,8 @@ def _migrate(store: Store, create: bool, original: Path | None) -> None:
 
     store.read(check)
     if store.file:
-        store.read(_use_write_ahead_log)
+        store.read(partial(choose_journal, file=store.file))
     store.write(upgrade)
-
-
-def _use_write_ahead_log(db: Connection) -> None:
-    """Readers then never wait for a writer. The file remembers the mode."""
-    db.exec_driver_sql("COMMIT")
-    db.exec_driver_sql("PRAGMA journal_mode = WAL")
 
 
 def _back_up(file: Path, backup: Path) -> None:

@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from drg.data import Format as Format
+    from drg.data import Row as Row
     from drg.decoding.causal import decode as decode
     from drg.generator import load as load
     from drg.metrics import Metric as Metric
@@ -16,6 +18,8 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that scoring and reading a store never pay for torch.
 _HOMES = {
+    "Format": "drg.data",
+    "Row": "drg.data",
     "Metric": "drg.metrics",
     "decode": "drg.decoding.causal",
     "label": "drg.metrics",

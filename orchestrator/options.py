@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from drg.data import FileOptions
 from drg.errors import InputError, SettingError
 from drg.registry import load_plugins
 from orchestrator.output import STYLES
@@ -87,6 +88,11 @@ scoring_options = _together(
     click.option("--train", type=FILE, help="The training reports, for --cut-references."),
     click.option("--meteor/--no-meteor", default=True, help="Whether to start Java for METEOR."),
 )
+
+
+def file_options(given: dict[str, Any]) -> FileOptions:
+    """Take the values of `table_options` out of a command's."""
+    return FileOptions(*map(given.pop, ("encoding", "delimiter", "sheet")))
 
 
 @contextmanager

@@ -1,20 +1,29 @@
 """Data sets and users' files, as samples. Importing this does not load torch."""
 
-from drg.data.dataset import Dataset, load
-from drg.data.loose import read_inputs, read_pairs, read_targets
+from drg.data.dataset import Dataset
+from drg.data.formats.base import Format
+from drg.data.inputs import read_inputs, read_reports
+from drg.data.loading import load
+from drg.data.pairs import PairedTexts, read_pairs
+from drg.data.parsing import FileOptions, read_table
+from drg.data.rows import Row
 from drg.data.samples import Image, Sample
 from drg.data.settings import DataSettings
-from drg.data.tables import Table, read_table
+from drg.data.tables import TableFile
 
 __all__ = [
     "DataSettings",
     "Dataset",
+    "FileOptions",
+    "Format",
     "Image",
+    "PairedTexts",
+    "Row",
     "Sample",
-    "Table",
+    "TableFile",
     "load",
     "read_inputs",
     "read_pairs",
+    "read_reports",
     "read_table",
-    "read_targets",
 ]

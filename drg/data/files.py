@@ -14,6 +14,11 @@ MAX_CHARACTERS = 100_000  # in one text
 
 # No report holds these, and no database takes them.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_FILE_NAME = re.compile(
+    r"(\S+ ){0,4}\S*\.(png|jpe?g|dcm|dicom|ima|tiff?|bmp|gif|webp|jp2|nii|gz|npy)"
+    r"|(?=.*[\d/\\])[\w./\\:~-]*\w",  # DICOM files often have no suffix
+    re.IGNORECASE | re.ASCII,
+)
 
 
 @contextmanager
@@ -66,3 +71,8 @@ def text_fault(text: str) -> str | None:
     if (not text.isascii() or "\0" in text) and _NOT_TEXT.search(text):
         return "has a null or broken character; remove it"
     return None
+
+
+def looks_like_file_name(text: str) -> bool:
+    """Whether a message may show it. What is given as an image's name may be a report."""
+    return len(text) < 256 and bool(_FILE_NAME.fullmatch(text))

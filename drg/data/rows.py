@@ -1,14 +1,32 @@
-"""From the rows that a reader yields to checked samples."""
+"""From the rows that a format yields to checked samples."""
 
 import gc
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
-from drg.data.files import text_fault
-from drg.data.formats import Row
+from drg.data.files import looks_like_file_name, text_fault
 from drg.data.samples import Sample
+from drg.data.tables import TableFile
 from drg.errors import InputError
+
+Columns: TypeAlias = Mapping[str, Sequence[str]]  # the names that were read, by setting
+
+
+class Row(NamedTuple):
+    """A sample as a format reads it, before it is checked."""
+
+    id: str | None = None  # rows without one are numbered
+    source: str = ""
+    target: str = ""
+    group: str | None = None  # the patient
+    images: tuple[Path, ...] = ()  # frontal view first
+    split: str | None = None  # if the data fixes it: train, val or test
+    place: str = ""  # within the file, for messages
+    key: str | None = None  # what tells a row without an id from those of other files
 
 
 @contextmanager
@@ -21,6 +39,57 @@ def in_bulk() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def table_rows(
+    table: TableFile,
+    *,
+    ids: int | None = None,
+    source: Sequence[int] = (),
+    target: Sequence[int] = (),
+    group: int | None = None,
+    images: Iterable[tuple[Path, ...]] | None = None,
+    between: str = " ",
+) -> list[Row]:
+    def texts(columns: Sequence[int]) -> Iterable[str]:
+        if len(columns) < 2:
+            return table.values(columns[0]) if columns else repeat("")
+        parts = zip(*map(table.values, columns), strict=True)
+        return [between.join(each).strip() if any(each) else "" for each in parts]
+
+    names, groups = (repeat(None) if i is None else table.values(i) for i in (ids, group))
+    views = repeat(()) if images is None else images
+    fields = names, texts(source), texts(target), groups, views, repeat(None), table.places
+    return list(map(Row, *fields))
+
+
+def column_names(table: TableFile, **chosen: Sequence[int] | int | None) -> dict[str, list[str]]:
+    listed = {key: [i] if isinstance(i, int) else i for key, i in chosen.items()}
+    return {key: [table.names[i] for i in columns] for key, columns in listed.items() if columns}
+
+
+def image_files(
+    table: TableFile, columns: Sequence[int], folder: Path, *, optional: bool = False
+) -> Iterator[tuple[Path, ...]]:
+    """Each row's files. A cell may list several. `optional` ones are never named in an error."""
+    # ReXrank names the frontal view apart from its list of all.
+    frontal = table.find("key_image_path") if table.kind == "json" else None
+    between = "\t" if table.kind == "lines" else "\n"
+    for place, cells in zip(table.places, table.rows, strict=True):
+        names = [name.strip() for i in columns for name in cells[i].split(between) if name.strip()]
+        if frontal is not None:
+            names.sort(key=cells[frontal].__ne__)
+        paths = tuple(folder / name.replace("\\", "/") for name in names)
+        for name, path in zip(names, paths, strict=True):
+            if not (optional or looks_like_file_name(name) or exists(path)):
+                if table.kind == "lines":
+                    raise table.error(place, "is no file's name, and this model reads images")
+                raise table.must_name("image", f"holds no file's name at {place}")
+        yield paths
+
+
+def exists(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113  (Path's own raises an error that quotes the name)
 
 
 def numbered(rows: Iterable[Row]) -> list[Row]:
@@ -40,7 +109,7 @@ def check(rows: Sequence[Row], path: Path | None) -> None:
         if not row.id:
             fault = "has no id; fill it in"
         elif row.group == "":
-            fault = "has no group; fill it in, so that no patient is in two splits"
+            fault = "has no patient; fill it in, or set the group to none"
         elif (row.split, row.id) in places:
             fault = f"has the id of {places[row.split, row.id]}; give each row its own"
         if fault:

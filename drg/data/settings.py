@@ -2,63 +2,37 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import Field, dataclass
+from dataclasses import Field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
+from drg.data.samples import SPLITS
 from drg.errors import suggest
-from drg.registry import Settings, setting
+from drg.registry import Choice, setting
 
-SPLITS = ("train", "val", "test")
-
-
-class Format(NamedTuple):
-    reader: str  # module:function, imported when it is used
-    settings: tuple[str, ...]
+AUTOMATIC_SPLIT = ("split", "seed")
+IMAGES = ("images", "missing_images")
 
 
-_FILES = ("path", *SPLITS, "encoding", "delimiter", "sheet")
-_AUTOMATIC = ("split", "seed")
-_PICTURES = ("images", "missing_images")
-_SECTIONS = ("path", "source", "target", *_PICTURES)
+class DataSettings(Choice):
+    """The keys that formats share. `build` gives the `Format` that the key `format` names."""
 
-FORMATS = {
-    "table": Format(
-        "drg.data.formats.table:read",
-        (*_FILES, *_AUTOMATIC, *_PICTURES, "source", "target", "id", "group", "image"),
-    ),
-    "gaiic": Format("drg.data.formats.gaiic:read", (*_FILES, *_AUTOMATIC, "source")),
-    "openi": Format("drg.data.formats.openi:read", (*_SECTIONS, *_AUTOMATIC)),
-    "iu-xray": Format("drg.data.formats.iu_xray:read", (*_SECTIONS, *_AUTOMATIC, "encoding")),
-    "r2gen": Format("drg.data.formats.r2gen:read", ("path", *_PICTURES, "encoding")),
-    "mimic": Format("drg.data.formats.mimic:read", _SECTIONS),
-    "synthetic": Format("drg.data.formats.synthetic:read", _AUTOMATIC),
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class DataSettings(Settings):
     section: ClassVar[str] = "data"
+    kind: ClassVar[str] = "format"
+    default: ClassVar[str] = "table"
+    without: ClassVar[tuple[str, ...]] = ()  # those of these keys that a format does not take
+    needs_path: ClassVar[bool] = True
 
-    format: str = setting("table", choices=FORMATS)
-    path: str | None = setting(None)
-    train: str | None = setting(None)
-    val: str | None = setting(None)
-    test: str | None = setting(None)
-    unlabelled: str | None = setting(None)
-    split: Mapping[str, float] | None = setting(None)
+    path: str | None = None
+    train: str | None = None
+    val: str | None = None
+    test: str | None = None
+    unlabelled: str | None = None
+    split: Mapping[str, float] | None = None
     seed: int = setting(0, at_least=0)
-    limit: Mapping[str, int] | None = setting(None)
-    source: tuple[str, ...] = setting(())
-    target: tuple[str, ...] = setting(())
-    id: str | None = setting(None)
-    group: str | None = setting(None)
-    images: str | None = setting(None)
-    image: tuple[str, ...] = setting(())
+    limit: Mapping[str, int] | None = None
+    images: str | None = None
     missing_images: str = setting("refuse", choices=("refuse", "skip"))
-    encoding: str = setting("utf-8")
-    delimiter: str | None = setting(None)
-    sheet: str | None = setting(None)
 
     @classmethod
     def build(cls, given: Mapping[str, Any]) -> Self:
@@ -72,27 +46,26 @@ class DataSettings(Settings):
         for split in ("train", "test") if files else ():
             if split not in files:
                 raise cls.error(split, "is missing; or name one file as data.path, to be split")
-        if not (settings.path or files or settings.format in ("openi", "synthetic")):
-            raise cls.error("path", f"is missing; name the {settings.format} data with it")
+        if settings.needs_path and not (settings.path or files):
+            raise cls.error("path", f"is missing; name the {settings.name} data with it")
         return settings
 
     @property
     def reads_images(self) -> bool:
-        return bool(self.images or self.image) or self.format == "r2gen"
+        return bool(self.images)
 
     @property
     def shares(self) -> Mapping[str, float]:
         return self.split or {"train": 0.7, "val": 0.1, "test": 0.2}
 
     def unused(self) -> dict[str, str]:
-        used = ("format", "limit", "unlabelled", *FORMATS[self.format].settings)
-        keys = set(self.keys()).difference(used)
-        unused = dict.fromkeys(keys, f"the {self.format} format does not use it")
+        others = (*super().unused(), *self.without)
+        unused = dict.fromkeys(others, f"the {self.name} format does not use it")
         if self.train:
-            unused |= dict.fromkeys(_AUTOMATIC, "the files are split already")
+            unused |= dict.fromkeys(AUTOMATIC_SPLIT, "the files are split already")
         if self.reads_images:
             return unused | dict.fromkeys(("source", "unlabelled"), "the model reads the images")
-        return unused | {"missing_images": "no images are read"}
+        return {"missing_images": "no images are read"} | unused
 
     def _checked(self, spec: Field[Any], value: Any) -> Any:
         if spec.default == ():

@@ -2,24 +2,28 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import combinations
 
-from drg.data.formats import Row
-from drg.data.settings import SPLITS
+from drg.data.rows import Row
+from drg.data.samples import SPLITS, Sample
 from drg.errors import InputError
 
 
-def wording(text: str) -> str:
+def normalised(text: str) -> str:
     """Texts are the same when they differ only in case and spacing."""
     return " ".join(text.casefold().split())
+
+
+def input_of(sample: Sample) -> Hashable:
+    return normalised(sample.source), *(image.digest for image in sample.images)
 
 
 def split(rows: Sequence[Row], shares: Mapping[str, float], seed: int) -> dict[str, list[Row]]:
     """Deal whole groups, or else whole sets of equal inputs. The rows' order does not matter."""
     units = [
         hashlib.sha256(
-            f"{seed}:{row.group or wording(row.source) or _pictures(row)}".encode()
+            f"{seed}:{row.group or normalised(row.source) or _pictures(row)}".encode()
         ).digest()
         for row in rows
     ]
@@ -42,12 +46,36 @@ def _pictures(row: Row) -> list[str]:
     return ["/".join(path.parts[-2:]) if path.stem.isdigit() else path.name for path in row.images]
 
 
-def refuse_shared_patients(splits: Mapping[str, Sequence[Row]]) -> None:
+def refuse_shared_patients(splits: Mapping[str, Sequence[Row]], remedy: str = "") -> None:
     for first, second in combinations(splits, 2):
         places = {row.group: row.place for row in splits[first] if row.group}
         for row in splits[second]:
             if row.group in places:
                 raise InputError(
                     f"one patient is in two splits: {first}, {places[row.group]} and {second}, "
-                    f"{row.place}; move the patient's rows to one of them"
+                    f"{row.place}; move the patient's rows to one of them{remedy}"
                 )
+
+
+def refuse_shared_rows(
+    rows: Mapping[str, Sequence[Row]], samples: Mapping[str, Sequence[Sample]]
+) -> None:
+    """A row is in two splits when both have its id with its input."""
+    named = {
+        name: {
+            row.key or row.id: (row, s) for row, s in zip(rows[name], samples[name], strict=True)
+        }
+        for name in SPLITS
+    }
+    for first, second in combinations(SPLITS, 2):
+        shared = [
+            (named[first][key], own) for key, own in named[second].items() if key in named[first]
+        ]
+        equal = [(a, b) for (a, one), (b, other) in shared if input_of(one) == input_of(other)]
+        # Files that each number their rows from 1 share many ids, and a few inputs by chance.
+        if 2 * len(equal) > len(shared):
+            raise InputError(
+                f"{len(equal):,} of the {len(rows[second]):,} {second} rows are also {first} rows, "
+                f"with the same id and input, first {second}, {equal[0][1].place} and {first}, "
+                f"{equal[0][0].place}; keep each row in one split"
+            )

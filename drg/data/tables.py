@@ -1,203 +1,156 @@
-"""CSV, TSV, JSON Lines, Parquet and xlsx files, as rows of text."""
+"""A file as rows of text, and the one rule by which its columns are chosen."""
 
-import csv
-import io
-import json
-import math
-import re
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypeAlias
 
-from drg.data.files import check_size, read_text, reading
-from drg.errors import InputError, SettingError, suggest
+from drg.data import names as naming
+from drg.data.names import Role, plain
+from drg.errors import InputError, SettingError
 
-Numbered = tuple[int, list[str]]
+Kind: TypeAlias = Literal["delimited", "workbook", "parquet", "json", "lines"]
+Numbered: TypeAlias = tuple[int, list[str]]
 
-# Messages quote a first row only if it holds such a name, since any other may be a report.
-_USUAL_NAME = re.compile(r"(sample|study|patient|subject|u)?id|findings|impression|report|source")
+NONE = "none"  # in place of a column's name: take none, not even one with a usual name
 _TITLE_ROWS = 20
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()
+_LISTED = 30  # names in one message
 
 
 @dataclass(frozen=True)
-class Table:
+class TableFile:
     """The first row holds the names. Cells are stripped, and blank rows are left out."""
 
     path: Path
+    kind: Kind
     numbered: list[Numbered]
+    unit: str = "line"  # what the numbers count
 
     @property
     def names(self) -> list[str]:
         return self.numbered[0][1]
 
-    @property
-    def lines(self) -> list[int]:
-        return [line for line, _ in self.numbered[1:]]
+    @cached_property
+    def places(self) -> list[str]:
+        return [f"{self.unit} {number}" for number, _ in self.numbered[1:]]
 
     @cached_property
     def rows(self) -> list[list[str]]:
-        width = len(self.names)
-        for line, cells in self.numbered[1:]:
+        names, width = self.names, len(self.names)
+        for line, cells in self.numbered[1:] if self.kind in ("delimited", "workbook") else ():
             if len(cells) < width or any(cells[width:]):
                 raise self.error(
-                    line,
+                    f"line {line}",
                     f"has {len(cells)} cells, and the header has {width}; "
                     "put quotes around a text that holds the separator or a line break",
                 )
-            if cells == self.names:
-                raise self.error(line, "repeats the header; delete it")
+            if cells == names:
+                raise self.error(f"line {line}", "repeats the header; delete it")
         return [cells for _, cells in self.numbered[1:]]
 
-    def error(self, line: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, line {line} {problem}")
+    def values(self, column: int) -> list[str]:
+        return [cells[column] for cells in self.rows]
+
+    def is_unique(self, column: int) -> bool:
+        return len({*self.values(column)} - {""}) == len(self.rows)
+
+    def is_prose(self, column: int) -> bool:
+        """Whether it holds sentences, as opposed to ids, numbers, labels or file names."""
+        cells = [cells[column] for cells in self.rows[:200] if cells[column]]
+        return 2 * sum(map(_is_sentence, cells)) > len(cells)
+
+    def error(self, place: str, problem: str) -> InputError:
+        return InputError(f"{self.path}, {place} {problem}")
 
     def find(self, *candidates: str) -> int | None:
         """The column of the first candidate that is there, whatever its case and spacing."""
         for candidate in candidates:
-            found = [i for i, name in enumerate(self.names) if _plain(name) == _plain(candidate)]
+            found = [i for i, name in enumerate(self.names) if plain(name) == plain(candidate)]
             if len(found) > 1:
-                raise self.error(self.numbered[0][0], f"has two columns {candidate}; rename one")
+                place = f"{self.unit} {self.numbered[0][0]}"
+                raise self.error(place, f"has two columns {candidate}; rename one")
             if found:
                 return found[0]
         return None
 
     def require(self, key: str, *candidates: str) -> int:
         """Like `find`, but a missing column is the fault of the setting `key`."""
+        if self.kind == "lines":
+            raise SettingError(f"data.{key}", f"has no effect: {self.path} has one text a line")
         if (column := self.find(*candidates)) is not None:
             return column
-        wanted = set(map(_plain, candidates))
+        wanted = set(map(plain, candidates))
         for line, cells in self.numbered[1:_TITLE_ROWS]:
-            if wanted.intersection(map(_plain, cells)):
-                raise self.error(line, "looks like the header; delete the title rows above it")
-        lack = f"{self.path} has no column {' or '.join(candidates)}"
-        if any(_USUAL_NAME.fullmatch(_plain(name)) for name in self.names):
-            remedy = suggest(candidates[0], filter(None, self.names))
-        else:
-            remedy = "name one from its first line, which must be the header, with no title above"
-        raise SettingError(key, f"must name a column, but {lack}; {remedy}")
+            if wanted.intersection(map(plain, cells)):
+                problem = "looks like the header; delete the title rows above it"
+                raise self.error(f"{self.unit} {line}", problem)
+        raise self.must_name(key, f"has no column {' or '.join(candidates)}")
+
+    def must_name(self, key: str, reason: str) -> SettingError:
+        problem = f"must name a column, as {self.path} {reason}; {self.choices()}"
+        return SettingError(f"data.{key}", problem)
+
+    def choices(self) -> str:
+        # Any other first row may be a report, which a message must not quote.
+        if self.kind in ("json", "parquet") or any(map(naming.is_usual, self.names)):
+            names = [name for name in self.names if name and not _is_sentence(name, words=6)]
+            return f"choose from {', '.join(names[:_LISTED])}"
+        return "name one from its first line, which must be the header, with no title above"
+
+    def choose(self, role: Role, named: Sequence[str] = ()) -> list[int]:
+        """The named columns; or else the one with a usual name, which must have no rival."""
+        if named:
+            return [self.require(role.key, name) for name in named]
+        if self.kind == "lines":
+            return [0]
+        for tier in (role.usual, role.general):
+            if found := [i for i in map(self.find, tier) if i is not None]:
+                filled = [i for i in found if any(self.values(i))] or found[:1]
+                return [self._only(role.key, filled, map(self.values, filled))]
+        return [self.require(role.key, *role.usual, *role.general)]
+
+    def choose_id(self, named: str | None, usual: Sequence[str] = naming.IDS) -> int | None:
+        if named:
+            return None if named.lower() == NONE else self.require("id", named)
+        # A table with a row for each view repeats a study's id, which is then not the row's.
+        found = ((name, self.find(name)) for name in usual)
+        return next(
+            (
+                i
+                for name, i in found
+                if i is not None and (name in naming.OWN_IDS or self.is_unique(i))
+            ),
+            None,
+        )
+
+    def choose_group(self, named: str | None, also: tuple[str, ...] = ()) -> int | None:
+        """The column of patients."""
+        if named:
+            return None if named.lower() == NONE else self.require("group", named)
+        found = [
+            i
+            for i, name in enumerate(self.names)
+            if (naming.is_patient(name) or naming.among(name, also)) and any(self.values(i))
+        ]
+        if not found:
+            return None
+        return self._only("group", found, (_grouping(self.values(i)) for i in found))
+
+    def _only(self, key: str, columns: list[int], contents: Iterable[object]) -> int:
+        first, *others = contents
+        if any(other != first for other in others):
+            rivals = " and ".join(self.names[i] for i in columns)
+            raise self.must_name(key, f"has both {rivals}")
+        return columns[0]
 
 
-def read_table(
-    path: Path, encoding: str = "utf-8", delimiter: str | None = None, sheet: str | None = None
-) -> Table:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".xls", ".ods", ".numbers"):
-        raise InputError(f"{path} cannot be read; save it as .xlsx or .csv")
-    if suffix in (".xlsx", ".xlsm"):
-        rows = _workbook(path, sheet)
-    elif suffix == ".parquet":
-        rows = _parquet(path)
-    elif suffix in (".jsonl", ".ndjson", ".json"):
-        rows = _json_lines(path, read_text(path, encoding))
-    else:
-        rows = _delimited(path, read_text(path, encoding), delimiter)
-    numbered: list[Numbered] = []
-    for line, cells in rows:
-        # In a table of one column, an empty cell is an empty text and not a blank row.
-        if any(cells) or (numbered and len(cells) == len(numbered[0][1]) == 1):
-            numbered.append((line, cells))
-    if not numbered:
-        raise InputError(f"{path} is empty")
-    return Table(path, numbered)
+def _grouping(patients: list[str]) -> list[int]:
+    """Equal for two columns that put the same rows together."""
+    first: dict[str, int] = {}
+    return [first.setdefault(patient, row) for row, patient in enumerate(patients)]
 
 
-def _delimited(path: Path, text: str, delimiter: str | None) -> Iterator[Numbered]:
-    if delimiter is None:
-        try:
-            # Only the first line: reports are full of commas and semicolons.
-            first = text[:10_000].lstrip("\n").partition("\n")[0]
-            delimiter = csv.Sniffer().sniff(first, ",;\t|").delimiter
-        except csv.Error:
-            delimiter = "\t" if ".tsv" in path.name.lower() else ","
-    if len(delimiter) != 1 or delimiter in '"\r\n':
-        raise SettingError("data.delimiter", 'must be one character, such as ";" or "\\t"')
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            yield line, [cell.strip() for cell in cells]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line} has a stray quote or an overlong cell ({error}); "
-            "a quote inside a quoted cell is written twice"
-        ) from None
-
-
-def _json_lines(path: Path, text: str) -> Iterator[Numbered]:
-    records = {}
-    for line, content in enumerate(text.split("\n"), 1):
-        if content.strip():
-            try:
-                # Numbers stay as they were written.
-                record = json.loads(content, parse_int=str, parse_float=str, strict=False)
-            except (ValueError, RecursionError):
-                record = None
-            if not isinstance(record, dict):
-                raise InputError(
-                    f"{path}, line {line} is not a JSON object; write one on each line"
-                )
-            records[line] = record
-    names = list(dict.fromkeys(name for record in records.values() for name in record))
-    yield 1, names
-    for line, record in records.items():
-        yield line, _cells(record.get(name) for name in names)
-
-
-def _parquet(path: Path) -> Iterator[Numbered]:
-    import pyarrow
-    from pyarrow import parquet
-
-    with reading(path, "a Parquet file", pyarrow.ArrowException), path.open("rb") as file:
-        source = parquet.ParquetFile(file)
-        groups = map(source.metadata.row_group, range(source.num_row_groups))
-        check_size(path, sum(group.total_byte_size for group in groups))
-        table = source.read()
-    columns = [_cells(column.to_pylist()) for column in table.columns]
-    yield 1, table.column_names
-    yield from enumerate(map(list, zip(*columns, strict=True)), 2)
-
-
-def _workbook(path: Path, sheet: str | None) -> Iterator[Numbered]:
-    from openpyxl import load_workbook
-    from openpyxl.utils.escape import unescape
-
-    with reading(path, "an xlsx workbook", zipfile.BadZipFile, KeyError, SyntaxError, ValueError):
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()))
-        book = load_workbook(path, read_only=True, data_only=True)
-        sheets: dict[str, Sequence[list[str]]] = {}
-        for page in book.worksheets:
-            page.reset_dimensions()  # many writers state a wrong size
-            sheets[page.title] = [
-                # Excel saves a carriage return as _x000D_.
-                _cells(unescape(cell) if isinstance(cell, str) else cell for cell in row)
-                for row in page.iter_rows(values_only=True)
-            ]
-        book.close()
-    filled = [title for title, rows in sheets.items() if any(map(any, rows))]
-    if sheet not in filled and (sheet is not None or len(filled) > 1):
-        choices = ", ".join(filled)
-        raise SettingError("data.sheet", f"must name a sheet of {path}; choose from {choices}")
-    rows = sheets[sheet or filled[0]] if filled else []
-    width = max(map(len, rows), default=0)
-    return enumerate((cells + [""] * (width - len(cells)) for cells in rows), 1)
-
-
-def _cells(values: Iterable[Any]) -> list[str]:
-    return [_cell(value).replace("\r\n", "\n").strip() for value in values]
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else repr(value).removesuffix(".0")
-    if isinstance(value, list):
-        return "\n".join(map(_cell, value))
-    return "" if value is None else str(value)
+def _is_sentence(text: str, words: int = 3) -> bool:
+    # Chinese has no spaces between its words.
+    return len(text.split()) >= words or text.endswith((".", "。"))

@@ -1,17 +1,21 @@
 """drgctl generate"""
 
+import signal
+import sys
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
 
-from drg.errors import InputError, SettingError
 from orchestrator import options
-from orchestrator.output import note, print_rows
+from orchestrator.output import STYLES, note, print_rows
 
 
 @click.command()
-@click.option("--trial", required=True, metavar="TRIAL", help="The trial's id, or its start.")
+@click.option("--trial", required=True, metavar="TRIAL", help="The trial: its id, or a name.")
+@options.sweep_option
 @click.option(
     "--input",
     "path",
@@ -21,66 +25,70 @@ from orchestrator.output import note, print_rows
 )
 @click.option(
     "--source-column",
-    "source",
     multiple=True,
-    metavar="COLUMN",
-    help="The column of text to read. Repeatable. "
-    "Default: the grid's, if it named several; else source or findings.",
+    metavar="NAME",
+    help="The column of text to read. Repeatable. Default: the grid's.",
 )
 @click.option(
     "--image-column",
-    "image",
     multiple=True,
-    metavar="COLUMN",
-    help="The column of image files, frontal view first. Repeatable. "
-    "Default: image, images or image_path.",
+    metavar="NAME",
+    help="The column of image files, frontal view first. Repeatable. Default: the grid's.",
 )
 @click.option(
     "--images",
-    type=click.Path(exists=True, file_okay=False),
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="The folder that image paths start from. Default: the input's.",
 )
-@click.option(
-    "--id-column",
-    "id",
-    metavar="COLUMN",
-    help="The column of ids. Default: id, or the row's number.",
-)
+@click.option("--id-column", metavar="NAME", help="The column of ids. Default: the grid's.")
 @options.table_options
-@options.format_option
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice([*STYLES, "rexrank"]),
+    default="table",
+    show_default=True,
+    help="How rows are printed.",
+)
+@options.plugin_option
 @options.db_option
-def command(trial: str, path: Path, style: str, db: str | None, **reading: Any) -> None:
+def command(trial: str, sweep: str | None, style: str, db: str | None, **given: Any) -> None:
     """Write reports for new inputs, with a trial's model and decoder.
 
-    The rows keep the input's ids and order.
+    The rows keep the input's ids and order. After Ctrl-C, those that were finished are out.
     """
-    from drg.data import read_inputs
+    from drg.data.rexrank import to_rexrank
+    from orchestrator.results.generating import generate
     from orchestrator.results.trained import find_trained
     from orchestrator.store import open_store
 
     with open_store(db) as store:
-        trained = find_trained(store, trial)
-    reads = "images" if trained.model.reads_images else "text"
+        model = find_trained(store, trial, sweep)
+    reading = options.file_options(given)
+    rows = generate(model, options=reading, **given)
     with options.blaming_options():
-        for key in ("source",) if trained.model.reads_images else ("image", "images"):
-            if reading[key]:
-                raise SettingError(key, f"has no effect: this trial's model reads {reads}")
-        if trained.model.reads_images:
-            reading["images"] = reading["images"] or path.parent
-        reading["source"] = reading["source"] or trained.source
-        samples = read_inputs(path, **reading)
-    if trained.model.reads_images != bool(samples[0].images):
-        raise InputError(f"this trial's model reads {reads}, and {path} has none")
+        first = next(rows)  # so that nothing is printed for bad input
+    stopped: list[BaseException] = []
 
-    with trained.folder() as checkpoint:
-        note(f"Writing {len(samples):,} reports with {trained.decode.decoder}.")
-        from drg.generator import load
+    def finished() -> Iterator[tuple[str, str]]:
+        """Ends early instead of failing, so that what is printed is a whole document."""
+        count = 0
+        try:
+            for count, row in enumerate(chain([first], rows), 1):  # noqa: B007
+                yield row
+                sys.stdout.flush()
+        except (KeyboardInterrupt, Exception) as error:
+            stopped.append(error)
+            note(f"Stopped after the first {count:,} rows.")
 
-        generation = load(checkpoint).run(samples, trained.decode)
-    ids = [sample.id for sample in samples]
-    print_rows(["sample_id", "hypothesis"], zip(ids, generation.outputs, strict=True), style)
-    if generation.truncated:
-        limit = trained.model.limits.source
-        note(
-            f"{generation.truncated:,} of the inputs were cut to the {limit} tokens that are read."
-        )
+    # A scheduler's time limit stops it as cleanly as Ctrl-C does.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if style == "rexrank":
+            print(to_rexrank(given["path"], reading, finished()))
+        else:
+            print_rows(["sample_id", "hypothesis"], finished(), style)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    if stopped:
+        raise stopped[0]

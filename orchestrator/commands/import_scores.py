@@ -12,12 +12,13 @@ from orchestrator.output import note
 @click.command()
 @click.argument("file", type=options.FILE)
 @click.option("--trial", metavar="TRIAL", help="The trial, if FILE has no column trial_id.")
+@options.sweep_option
 @click.option(
     "--split",
     type=click.Choice(["test", "val"]),
     help="The split, if FILE has no column split. Default: test.",
 )
-@click.option("--id-column", metavar="NAME", help="The samples' ids. Default: sample_id or id.")
+@click.option("--id-column", metavar="NAME", help="The samples' ids. Default: a usual name.")
 @click.option(
     "--column",
     multiple=True,
@@ -38,7 +39,8 @@ def command(file: Path, db: str | None, **given: Any) -> None:
     from orchestrator.results.importing import import_scores
     from orchestrator.store import open_store
 
+    reading = options.file_options(given)
     with options.blaming_options(), open_store(db) as store:
-        table = read_table(file, *(given.pop(key) for key in ("encoding", "delimiter", "sheet")))
-        done = import_scores(store, table, columns=given.pop("column"), **given)
-    note(f"Imported {', '.join(done.metrics)} for {done.samples:,} outputs.")
+        table = read_table(file, reading)
+        reading.refuse_unused({table.kind})
+        note(import_scores(store, table, columns=given.pop("column"), **given))

@@ -19,13 +19,13 @@ def command(sweep: str | None, db: str | None, **given: Any) -> None:
 
     With --preset, score under that convention too. No stored score is changed.
     """
-    from drg.data import read_targets
+    from drg.data import FileOptions, read_reports
     from drg.metrics import ScoreSettings
     from orchestrator.results.scoring import Scorer, incomplete
     from orchestrator.store import open_store, queries
 
     with options.blaming_options(), open_store(db) as store:
-        train = given["train"] and [s.target for s in read_targets(given["train"], "train")]
+        train = given["train"] and read_reports(given["train"], FileOptions(), "train")[0]
         sweeps = [queries.find_sweep(store, sweep)] if sweep else queries.all_sweeps(store)
         trials = {key: each for each in sweeps for key in queries.all_trials(store, each.name)}
         if given["preset"] or given["cut_references"]:

@@ -1,6 +1,5 @@
 """drgctl score"""
 
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +9,23 @@ from drg.errors import InputError
 from orchestrator import options
 from orchestrator.output import DATA_STYLES, Cell, note, print_caption, print_records, print_rows
 
-NEW_SWEEP = "imported"
-
 
 @click.command()
 @click.option("--hypotheses", type=options.FILE, required=True, help="The system's outputs.")
 @click.option("--references", type=options.FILE, required=True, help="The true reports.")
 @click.option("--hypothesis-column", metavar="NAME", help="The outputs' column, in a table.")
 @click.option("--reference-column", metavar="NAME", help="The references' column, in a table.")
-@click.option("--id-column", metavar="NAME", help="The column that joins the two tables.")
-@click.option("--group-column", metavar="NAME", help="The references' column of patients.")
+@click.option("--id-column", metavar="NAME", help="The column that joins the tables, or none.")
+@click.option("--group-column", metavar="NAME", help="The references' column of patients, or none.")
 @options.table_options
 @options.scoring_options
+@click.option("--metrics", metavar="NAMES", help="More metrics, such as findings,bertscore.")
+@options.plugin_option
 @click.option("--name", metavar="NAME", help="Also store the outputs, as a leaderboard row.")
 @click.option(
     "--sweep",
     metavar="NAME",
-    help=f"The sweep that gets the row, new or not. Default: the latest, or else {NEW_SWEEP}.",
+    help="The sweep that gets the row, new or not. Default: the latest, or else imported.",
 )
 @options.split_option
 @click.option("--replace", is_flag=True, help="Overwrite other outputs of the same name.")
@@ -38,40 +37,29 @@ def command(hypotheses: Path, references: Path, name: str | None, style: str, **
     Each file has one text a line, or is a table. Tables with ids are joined by them. References
     may also be R2Gen's annotation.json, whose test split is then used.
     """
-    from drg.data import read_pairs, read_targets
-    from drg.metrics import ScoreSettings
-    from orchestrator.results.outside import Outputs, check_name
-    from orchestrator.store import open_store, queries
+    from drg.data import read_pairs, read_reports
+    from orchestrator.results.external import score_outputs, store_outputs
+    from orchestrator.store import open_store
 
-    if name is None and (given["sweep"] or given["replace"] or given["split"] != "test"):
+    place = {key: given[key] for key in ("sweep", "split", "replace")}
+    if name is None and place != {"sweep": None, "split": "test", "replace": False}:
         raise InputError("--sweep, --split and --replace say where a row is stored; add --name")
-    reading = {key: given[key] for key in ("encoding", "delimiter", "sheet")}
-    columns = {key: given[f"{key}_column"] for key in ("hypothesis", "reference", "id", "group")}
-    scoring = {"preset": given["preset"] or "default", "cut_references": given["cut_references"]}
-    with options.blaming_options(), ExitStack() as stack:
-        outputs = Outputs(*read_pairs(hypotheses, references, **columns, **reading))
-        if name is not None:
-            check_name(name)
-            store = stack.enter_context(open_store(given["db"], create=True))
-            sweeps = {sweep.name: sweep for sweep in queries.all_sweeps(store)}
-            sweep = given["sweep"] or next(iter(sweeps), NEW_SWEEP)
-            if sweep in sweeps:
-                outputs = outputs.aligned(store, sweeps[sweep], given["split"])
-            if sweep in sweeps and not (given["preset"] or given["cut_references"]):
-                scoring = {key: sweeps[sweep].scoring.get(key, False) for key in scoring}
-        settings = ScoreSettings(**scoring, meteor=given["meteor"])
-        if given["train"] and not settings.cut_references:
-            raise InputError("--train has no effect without --cut-references")
-        train = given["train"] and read_targets(
-            given["train"], "train", target=columns["reference"], **reading
-        )
-        scores = outputs.score(settings, [sample.target for sample in train] if train else None)
-        row = outputs.row(scores)
-        if name is not None:
-            key = outputs.save(store, scores, sweep, name, given["split"], replace=given["replace"])
-            row = {"sweep": sweep, "trial_id": key, "split": given["split"], "decoder": name} | row
-            kind = "sweep" if sweep in sweeps else "new sweep"
-            note(f"Stored {name} as trial {key} of the {kind} {sweep}.")
+    reading = options.file_options(given)
+    columns = {key: value for key, value in given.items() if key.endswith("_column")}
+    given["metrics"] = (given["metrics"] or "").replace(",", " ").split()
+    scoring = {key: given[key] for key in ("preset", "cut_references", "metrics") if given[key]}
+    scoring["meteor"], train = given["meteor"], None
+    with options.blaming_options():
+        pairs = read_pairs(hypotheses, references, reading, split=place["split"], **columns)
+        note(pairs.summary)
+        if given["train"]:
+            train, said = read_reports(given["train"], reading, "train", given["reference_column"])
+            note(said)
+        if name is None:
+            row = score_outputs(pairs, scoring, train)
+        else:
+            with open_store(given["db"], create=True) as store:
+                row = store_outputs(store, pairs, scoring, train, name=name, **place)
     _print(row, style)
 
 

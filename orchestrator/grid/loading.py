@@ -103,8 +103,9 @@ def _layout_error(document: Document, kind: str, key: Key) -> InputError:
         return document.error((), f"has no {name} section; add one, such as {{format: synthetic}}")
     if kind != "extra_forbidden":
         return document.error(key, f"{name} {_Layout.model_fields[name].description}")
-    sections: list[type[Settings]] = [DataSettings, *SECTIONS.values(), ScoreSettings]
-    homes = [section.section for section in sections if name in set(section.keys())]
+    sections: list[type[Settings]] = [*SECTIONS.values(), ScoreSettings]
+    homes = ["data"] if name in DataSettings.section_keys() else []
+    homes += [section.section for section in sections if name in set(section.keys())]
     remedy = f"indent it under {' or '.join(homes)}" if homes else ""
     return document.error(
         key, f"{name} is not a section; {remedy or suggest(name, _Layout.model_fields)}"

@@ -1,4 +1,4 @@
-"""Making any text inert in a terminal, Markdown, LaTeX or a spreadsheet."""
+"""Making any text inert in a terminal, Markdown or LaTeX."""
 
 import re
 
@@ -26,7 +26,6 @@ _LATEX = str.maketrans(
         "‡": r"$\ddagger$",
     }
 )
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def for_terminal(text: str) -> str:
@@ -40,11 +39,6 @@ def for_markdown(text: str) -> str:
 
 def for_latex(text: str) -> str:
     return "-{}".join(part.translate(_LATEX) for part in re.split("-(?=-)", _one_line(text)))
-
-
-def for_spreadsheet(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    return "'" + text if _FORMULA.match(text) else text
 
 
 def _one_line(text: str) -> str:

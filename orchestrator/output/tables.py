@@ -10,13 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple, TypeAlias
 
-from orchestrator.output.escaping import (
-    CONTROLS,
-    for_latex,
-    for_markdown,
-    for_spreadsheet,
-    for_terminal,
-)
+from drg.data.cells import guard
+from orchestrator.output.escaping import CONTROLS, for_latex, for_markdown, for_terminal
 
 STYLES = ("table", "csv", "json", "markdown", "latex")
 DATA_STYLES = ("csv", "json")  # for programs: every column, at full precision
@@ -84,7 +79,7 @@ def _print_csv(columns: Sequence[str], rows: Rows) -> None:
         if isinstance(value, list | dict):
             value = json.dumps(value, ensure_ascii=False)
         if isinstance(value, str):
-            return for_spreadsheet(for_terminal(value) if on_terminal else value)
+            return guard(for_terminal(value) if on_terminal else value)
         return value
 
     writer = csv.writer(sys.stdout)

@@ -1,9 +1,12 @@
 """The model and the decoder that produced a trial's outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
 
 from drg.errors import InputError
 from drg.settings import DecodeSettings, ModelSettings
@@ -20,7 +23,7 @@ class TrialModel:
     decode: DecodeSettings
     checkpoint: Location
     weights: str
-    source: Sequence[str]  # the columns that it read, if they were several
+    columns: Mapping[str, Any]  # that its grid read, keyed like the `data` section
 
     def folder(self) -> AbstractContextManager[Path]:
         """The checkpoint on this machine, proven to hold the trial's weights."""
@@ -45,5 +48,13 @@ def find_trained(store: Store, name: str, sweep: str | None = None) -> TrialMode
         DecodeSettings.build(trial.settings),
         Location(model.checkpoint),
         model.weights,
-        (trial.details or {}).get("source", ()),
+        (trial.details or {}).get("columns") or _grid_columns(store, trial),
     )
+
+
+def _grid_columns(store: Store, trial: queries.Trial) -> dict[str, Any]:
+    """For a trial stored without its columns, those of a grid that still lists it."""
+    for sweep in queries.trial_sweeps(store, trial.id):
+        if sweep.grid and trial.id in queries.all_trials(store, sweep.name):
+            return dict(YAML(typ="safe", pure=True).load(sweep.grid)["data"])
+    return {"source": (trial.details or {}).get("source")}

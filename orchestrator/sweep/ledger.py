@@ -121,9 +121,8 @@ class Ledger:
         if isinstance(result, Trained):
             return self._record_model(job.id, result)
         self._note_truncation("evaluation sources", result.details.get("truncated", 0))
-        if len(columns := self._plan.grid.data.source) > 1:
-            # So that `drgctl generate` reads them all, too.
-            result = replace(result, details={**result.details, "source": columns})
+        # So that `drgctl generate` reads the same ones.
+        result = replace(result, details={**result.details, "columns": self._plan.data.columns})
         self._scorekeeper.add(job.id, result)
         return None
 

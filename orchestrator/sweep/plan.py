@@ -112,7 +112,7 @@ def make_plan(grid: Grid) -> Plan:
     with blame(grid.document):
         data = load(grid.data, grid.folder)
     _check_inputs(grid, data)
-    note(_describe(grid, data))
+    note(data.describe())
     with blame(grid.document):
         fits = fit_to_data((cell.recipe.model for cell in grid.cells), data)
     for line in dict.fromkeys(line for fit in fits.values() for line in fit.notes):
@@ -175,10 +175,3 @@ def _check_inputs(grid: Grid, data: Dataset) -> None:
         else:
             continue
         raise grid.document.error(("model", "family"), f"model.family {model.family} {problem}")
-
-
-def _describe(grid: Grid, data: Dataset) -> str:
-    splits = {"train": data.train, **data.splits, "unlabelled": data.unlabelled}
-    sizes = (f"{len(split):,} {name}" for name, split in splits.items() if split)
-    left_out = (f" Left out {n:,}: {reason}." for reason, n in data.left_out.items())
-    return f"Data ({grid.data.format}): {', '.join(sizes)}.{''.join(left_out)}"

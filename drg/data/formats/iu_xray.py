@@ -4,31 +4,34 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from drg.data.formats import Request, Row, frontal_first, joined
+from drg.data.formats.base import SectionFormat, frontal_first
 from drg.data.formats.openi import SECTIONS
+from drg.data.parsing import read_table
+from drg.data.rows import Row, image_files
 
 
-def read(request: Request) -> Iterator[Row]:
-    source, target = request.sections(SECTIONS)
-    path = request.path / "indiana_reports.csv" if request.path.is_dir() else request.path
-    table = request.table(path)
-    columns = {name: table.require("data.path", name) for name in ("uid", *source, *target)}
-    views = _views(request, path.with_name("indiana_projections.csv"))
-    for line, cells in zip(table.lines, table.rows, strict=True):
-        texts = {name: cells[column] for name, column in columns.items()}
-        images = frontal_first(views[texts["uid"]])
-        yield Row(
-            f"line {line}", texts["uid"], joined(texts, source), joined(texts, target), None, images
-        )
+class IuXray(SectionFormat, name="iu-xray"):
+    sections = SECTIONS
 
+    encoding: str = "utf-8"
 
-def _views(request: Request, path: Path) -> defaultdict[str, list[tuple[bool, Path]]]:
-    views = defaultdict(list)
-    if request.images is not None:
-        table = request.table(path)
-        uid, file, side = (table.require("data.path", n) for n in ("uid", "filename", "projection"))
-        for cells in table.rows:
-            views[cells[uid]].append(
-                (cells[side].lower() == "frontal", request.images / cells[file])
-            )
-    return views
+    def read(self, path: Path) -> Iterator[Row]:
+        path = path / "indiana_reports.csv" if path.is_dir() else path
+        table = read_table(path, self.file_options)
+        names = ("uid", *self.chosen["source"], *self.chosen["target"])
+        columns = {name: table.require("path", name) for name in names}
+        views = self._views(path.with_name("indiana_projections.csv"))
+        for place, cells in zip(table.places, table.rows, strict=True):
+            texts = {name: cells[column] for name, column in columns.items()}
+            images = frontal_first(views[texts["uid"]])
+            yield Row(texts["uid"], *self.pair(texts), images=images, place=place)
+
+    def _views(self, path: Path) -> defaultdict[str, list[tuple[bool, Path]]]:
+        views: defaultdict[str, list[tuple[bool, Path]]] = defaultdict(list)
+        if self.image_folder:
+            table = read_table(path, self.file_options)
+            uid, file, side = (table.require("path", n) for n in ("uid", "filename", "projection"))
+            files = image_files(table, [file], self.image_folder)
+            for cells, paths in zip(table.rows, files, strict=True):
+                views[cells[uid]] += [(cells[side].lower() == "frontal", one) for one in paths]
+        return views

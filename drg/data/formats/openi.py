@@ -5,36 +5,39 @@ import re
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Iterator
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 from xml.etree import ElementTree
 
 from drg.data.files import check_size, reading
-from drg.data.formats import Request, Row, joined
+from drg.data.formats.base import SectionFormat
+from drg.data.rows import Row
 from drg.errors import InputError, SettingError
 
 URL = "https://openi.nlm.nih.gov/imgs/collections/NLMCXR_reports.tgz"
 SECTIONS = ("comparison", "indication", "findings", "impression")
 
 
-def read(request: Request) -> Iterator[Row]:
-    source, target = request.sections(SECTIONS)
-    folder = request.images
-    files = {_picture(path.name): path for path in sorted(folder.glob("*"))} if folder else {}
-    rows = []
-    for name, report in _reports(request.file or _download()):
-        texts = {
-            part.get("Label", "").lower(): (part.text or "").strip()
-            for part in report.iter("AbstractText")
-        }
-        views = [image.get("id", "") for image in report.iter("parentImage")]
-        images = [files.get(_picture(v), folder / f"{v}.png") for v in views] if folder else []
-        uid = next((element.get("id") for element in report.iter("uId")), Path(name).stem)
-        rows.append(Row(name, uid, joined(texts, source), joined(texts, target), None, (*images,)))
-    # An archive's order depends on who packed it.
-    return iter(sorted(rows, key=lambda row: (len(row.id or ""), row.id)))
+class OpenI(SectionFormat, name="openi"):
+    sections = SECTIONS
+    needs_path = False
+
+    def read(self, path: Path) -> list[Row]:
+        folder = self.image_folder
+        files = {_picture(file.name): file for file in sorted(folder.glob("*"))} if folder else {}
+        rows = []
+        for name, report in _reports(path if self.path else _download()):
+            texts = {
+                part.get("Label", "").lower(): (part.text or "").strip()
+                for part in report.iter("AbstractText")
+            }
+            views = [image.get("id", "") for image in report.iter("parentImage")]
+            images = [files.get(_picture(v), folder / f"{v}.png") for v in views] if folder else []
+            uid = next((element.get("id") for element in report.iter("uId")), Path(name).stem)
+            rows.append(Row(uid, *self.pair(texts), images=tuple(images), place=name))
+        # An archive's order depends on who packed it.
+        return sorted(rows, key=lambda row: (len(row.id or ""), row.id))
 
 
 def _picture(name: str) -> str:

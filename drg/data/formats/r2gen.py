@@ -1,30 +1,43 @@
 """R2Gen's annotation.json, which fixes the standard splits of IU X-Ray and MIMIC-CXR."""
 
-import json
 from collections.abc import Iterator
+from pathlib import Path
 
 from drg.data.files import read_text
-from drg.data.formats import Request, Row
-from drg.data.settings import SPLITS
+from drg.data.formats.base import Format
+from drg.data.json_tables import parse, split_table
+from drg.data.rows import Row, image_files, table_rows
+from drg.data.samples import SPLITS
+from drg.data.settings import AUTOMATIC_SPLIT
 from drg.errors import InputError
 
 
-def read(request: Request) -> Iterator[Row]:
-    path = request.path / "annotation.json" if request.path.is_dir() else request.path
-    folder = request.images or path.parent / "images"
-    try:
-        content = json.loads(read_text(path, request.settings.encoding), parse_int=str)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno} is not JSON: {error.msg}") from None
-    if not isinstance(content, dict) or not isinstance(content.get("test"), list):
-        raise InputError(f"{path} must be an object with the lists train, val and test")
-    for split in SPLITS:
-        for number, entry in enumerate(content.get(split) or (), 1):
-            place = f"{split} entry {number}"
-            match entry:
-                case {"id": str(name), "report": str() | None as report, "image_path": list(files)}:
-                    images = tuple(folder / str(file) for file in files)
-                    group = entry.get("subject_id") and str(entry["subject_id"])
-                    yield Row(place, name, "", (report or "").strip(), group, images, split)
-                case _:
-                    raise InputError(f"{path}, {place} needs id, report, and image_path as a list")
+class R2Gen(Format, name="r2gen"):
+    without = (*SPLITS, *AUTOMATIC_SPLIT)
+
+    encoding: str = "utf-8"
+
+    @property
+    def reads_images(self) -> bool:
+        return True
+
+    def read(self, path: Path) -> Iterator[Row]:
+        path = path / "annotation.json" if path.is_dir() else path
+        folder = self.image_folder or path.parent / "images"
+        content = parse(path, read_text(path, self.encoding))
+        # Validation is optional, but a list under another name is likely to be it.
+        if isinstance(content, dict) and not content.get("val"):
+            others = (value for key, value in content.items() if key not in SPLITS)
+            content |= {} if any(isinstance(value, list) for value in others) else {"val": []}
+        for split in SPLITS:
+            table = split_table(path, content, split)
+            if not table.rows:
+                continue
+            ids, report, files = (table.find(name) for name in ("id", "report", "image_path"))
+            if ids is None or report is None or files is None:
+                raise InputError(f"{path}, each {split} entry needs id, report and image_path")
+            images = image_files(table, [files], folder, optional=self.missing_images == "skip")
+            group = table.find("subject_id")
+            group = group if group is not None and any(table.values(group)) else None
+            for row in table_rows(table, ids=ids, target=[report], group=group, images=images):
+                yield row._replace(split=split)

@@ -2,9 +2,13 @@
 
 import random
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
-from drg.data.formats import Request, Row
+from drg.data.formats.base import Format
+from drg.data.rows import Row
+from drg.data.samples import SPLITS
+from drg.data.settings import IMAGES
 
 ROWS = 4000
 
@@ -68,10 +72,14 @@ _WORDS = {
 _NORMAL = ("no acute cardiopulmonary disease.", "normal chest radiograph.")
 
 
-def read(request: Request) -> Iterator[Row]:
-    rng = random.Random(0)
-    for number in range(1, ROWS + 1):
-        yield Row(f"row {number}", f"synthetic-{number}", *_report(rng))
+class Synthetic(Format, name="synthetic"):
+    without = ("path", *SPLITS, *IMAGES)
+    needs_path = False
+
+    def read(self, path: Path) -> Iterator[Row]:
+        rng = random.Random(0)
+        for number in range(1, ROWS + 1):
+            yield Row(f"synthetic-{number}", *_report(rng))
 
 
 def _report(rng: random.Random) -> tuple[str, str]:

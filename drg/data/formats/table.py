@@ -1,50 +1,84 @@
 """A table with a header."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-from drg.data.formats import Request, Row
-from drg.data.tables import Table
+from drg.data import names
+from drg.data.formats.base import Contents, Format
+from drg.data.parsing import read_table
+from drg.data.rows import Row, column_names, image_files, table_rows
+from drg.data.settings import AUTOMATIC_SPLIT
+from drg.data.tables import TableFile
 
-# The columns that are taken when the settings name none.
-SOURCES = ("source", "findings")
-TARGETS = ("target", "impression")
-IMAGES = ("image", "images", "image_path")
-IDS = ("id", "sample_id")
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
 
-def read(request: Request) -> Iterator[Row]:
-    targets = ("target", "report", "findings") if request.settings.reads_images else TARGETS
-    return rows_of(request.table(), request, targets, IDS)
+class Table(Format, name="table"):
+    source: tuple[str, ...] = ()
+    target: tuple[str, ...] = ()
+    image: tuple[str, ...] = ()
+    id: str | None = None
+    group: str | None = None
+    split_column: str | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    sheet: str | None = None
 
+    @property
+    def reads_images(self) -> bool:
+        return bool(self.images or self.image)
 
-def rows_of(
-    table: Table, request: Request, targets: tuple[str, ...], ids: tuple[str, ...]
-) -> Iterator[Row]:
-    settings = request.settings
+    def unused(self) -> dict[str, str]:
+        if self.train:
+            return super().unused() | {"split_column": "the files are split already"}
+        fixed = AUTOMATIC_SPLIT if self.split_column else ()
+        return super().unused() | dict.fromkeys(fixed, "data.split_column gives the split")
 
-    def columns(key: str, wanted: bool, defaults: tuple[str, ...]) -> list[int]:
-        choices = [(name,) for name in getattr(settings, key)] or [defaults]
-        return [table.require(f"data.{key}", *names) for names in choices] if wanted else []
-
-    source = columns("source", request.inputs and not settings.reads_images, SOURCES)
-    target = columns("target", request.targets, targets)
-    views = columns("image", request.inputs and settings.reads_images, IMAGES)
-    if set(source) & set(target):
-        raise settings.error("target", "is also the source; name another column")
-    name = table.require("data.id", settings.id) if settings.id else table.find(*ids)
-    group = table.require("data.group", settings.group) if settings.group else None
-    folder = request.images or request.path.parent
-    for line, cells in zip(table.lines, table.rows, strict=True):
-        # A cell may list several files, one on each line.
-        files = (file for column in views for file in cells[column].splitlines())
-        yield Row(
-            f"line {line}",
-            None if name is None else cells[name],
-            " ".join([cells[column] for column in source]).strip(),
-            " ".join([cells[column] for column in target]).strip(),
-            None if group is None else cells[group],
-            tuple(folder / Path(file.strip().replace("\\", "/")) for file in files)
-            if views
-            else (),
+    def contents(self, path: Path) -> Contents:
+        table = read_table(path, self.file_options)
+        source = [] if self.reads_images else table.choose(names.SOURCE, self.source)
+        role = names.IMAGE_TARGET if self.reads_images else names.TARGET
+        target = table.choose(role, self.target)
+        views = table.choose(names.IMAGE, self.image) if self.reads_images else []
+        if {*source, *views} & {*target}:
+            key = "source" if source else "column of images"
+            raise self.error("target", f"is also the {key}; name another column")
+        ids, group = table.choose_id(self.id, names.OWN_IDS), table.choose_group(self.group)
+        folder, optional = self.image_folder or path.parent, self.missing_images == "skip"
+        images = image_files(table, views, folder, optional=optional) if views else None
+        rows = table_rows(table, ids=ids, source=source, target=target, group=group, images=images)
+        columns = column_names(
+            table, source=source, image=views, target=target, id=ids, group=group
         )
+        if self.split_column:
+            return Contents(_with_splits(rows, table, self.split_column), columns)
+        if self.train:
+            taken = {*source, *target, group}
+            return Contents(_with_keys(rows, table, taken) if ids is None else rows, columns)
+        if "split" in map(names.plain, table.names):
+            note = "The column split is not used; `split_column: split` keeps the file's own split."
+            return Contents(rows, columns, [note])
+        return Contents(rows, columns)
+
+
+def _with_splits(rows: list[Row], table: TableFile, name: str) -> Iterable[Row]:
+    for row, cell in zip(rows, table.values(table.require("split_column", name)), strict=True):
+        if cell.lower() not in _SPLITS:
+            raise table.error(row.place, f"must have train, val or test under {name}")
+        yield row._replace(split=_SPLITS[cell.lower()])
+
+
+def _with_keys(rows: list[Row], table: TableFile, taken: set[int | None]) -> list[Row]:
+    """Any column of ids shows that a row is in two files, though `data.id` does not name it."""
+    others = (
+        i for i, name in enumerate(table.names) if i not in taken and not names.is_index(name)
+    )
+    found = (i for i in others if not table.is_prose(i) and table.is_unique(i))
+    column = table.choose_id(None)
+    if column is None and (column := next(found, None)) is None:
+        return rows
+    return [row._replace(key=key) for row, key in zip(rows, table.values(column), strict=True)]

@@ -13,14 +13,14 @@ HEADER = ["id", "patient", "findings", "impression"]
 ROWS = [[f"r{n}", f"p{n // 4}", f"findings {n}", f"impression {n}"] for n in range(200)]
 
 
-def table(folder, rows=ROWS, name="t.csv", **settings):
-    write_csv(folder / name, [HEADER, *rows])
+def table(folder, rows=ROWS, name="t.csv", header=HEADER, **settings):
+    write_csv(folder / name, [header, *rows])
     return loaded(folder, path=name, **settings)
 
 
-def three_files(folder, train=ROWS[:8], test=ROWS[8:12], **settings):
-    write_csv(folder / "train.csv", [HEADER, *train])
-    write_csv(folder / "test.csv", [HEADER, *test])
+def three_files(folder, train=ROWS[:8], test=ROWS[8:12], header=HEADER, **settings):
+    write_csv(folder / "train.csv", [header, *train])
+    write_csv(folder / "test.csv", [header, *test])
     return loaded(folder, train="train.csv", test="test.csv", **settings)
 
 
@@ -37,7 +37,7 @@ def test_shares(tmp_path):
     assert sizes(table(tmp_path)) == (140, 20, 40)
     data = table(tmp_path, split={"train": 0.9, "test": 0.1})
     assert (sizes(data), list(data.splits)) == ((180, 0, 20), ["test"])
-    assert sizes(table(tmp_path, ROWS[:3])) == (1, 1, 1)
+    assert sizes(table(tmp_path, ROWS[:12:4])) == (1, 1, 1)
     assert gc.isenabled()
 
 
@@ -60,19 +60,78 @@ def test_equal_sources_stay_on_one_side(tmp_path):
     assert not any(data.seen(data.test))
 
 
+@pytest.mark.parametrize(
+    "name", ["patient_id", "PatientID", "Subject ID", "MRN", "deid_patient_id"]
+)
+def test_a_column_named_as_patients_is_the_group(tmp_path, name):
+    header = ["id", name, "findings", "impression"]
+    data = table(tmp_path, header=header)
+    assert_apart(data, lambda sample: sample.group)
+    assert data.digests == table(tmp_path, header=header, group=name).digests
+    assert f"Each patient in {name} stays in one split" in data.describe()
+    assert f"Read source from findings, target from impression, id from id, group from {name}." in (
+        data.describe()
+    )
+
+
+def test_data_without_repeated_patients_is_split_as_if_it_named_none(tmp_path):
+    unnamed = table(tmp_path, header=["id", "patient_age", "findings", "impression"])
+    assert unnamed.test[0].group is None
+    assert table(tmp_path, group="none").digests == unnamed.digests
+    assert table(tmp_path, [[n, n, *rest] for n, _, *rest in ROWS]).digests == unnamed.digests
+    assert table(tmp_path, [[n, "", *rest] for n, _, *rest in ROWS]).digests == unnamed.digests
+
+
+def test_two_columns_of_patients_must_agree(tmp_path):
+    header = [*HEADER, "mrn"]
+    assert table(tmp_path, [[*r, f"m{r[1]}"] for r in ROWS], header=header).test[0].group[0] == "p"
+    with pytest.raises(SettingError, match=r"data\.group must name .* both patient and mrn"):
+        table(tmp_path, [[*row, row[0]] for row in ROWS], header=header)
+
+
+@pytest.mark.parametrize("name", ["id", "accession", "case", "findings_note"])
+def test_test_rows_in_the_training_file_are_refused(tmp_path, name):
+    header = [name, "ward", "findings", "impression"]
+    with pytest.raises(InputError, match="1 of the 5 test rows are also train rows"):
+        three_files(tmp_path, test=[*ROWS[8:12], ROWS[5]], header=header)
+
+
+@pytest.mark.parametrize(("val", "test"), [("a", "b"), ("b", "a"), ("b", "b")])
+def test_no_file_is_two_splits(tmp_path, val, test):
+    for name, rows in (("a", ROWS[:8]), ("b", ROWS[8:16])):
+        write_csv(tmp_path / name, [row[2:] for row in [HEADER, *rows]])
+    with pytest.raises(InputError, match=r"8 of the 8 .* rows are also"):
+        loaded(tmp_path, train="a", val=val, test=test)
+
+
+def test_files_that_each_number_their_rows_may_share_a_text(tmp_path):
+    test = [["r0", "q", "findings 0", "x"], *([f"r{n}", "q", f"new {n}", "x"] for n in (1, 2, 3))]
+    assert "1 of 4 test inputs" in three_files(tmp_path, test=test).describe()
+
+
+def test_a_column_can_give_the_split(tmp_path):
+    sides = ["Test", "validate", *["train"] * 48]
+    rows, header = [[*row, sides[n // 4]] for n, row in enumerate(ROWS)], [*HEADER, "split"]
+    assert "`split_column: split`" in table(tmp_path, rows, header=header).describe()
+    assert sizes(table(tmp_path, rows, header=header, split_column="split")) == (192, 4, 4)
+    with pytest.raises(InputError, match="line 2 must have train, val or test under id"):
+        table(tmp_path, rows, header=header, split_column="id")
+
+
 def test_files_that_share_a_patient_are_refused(tmp_path):
     with pytest.raises(InputError, match="two splits: train, line 9 and test, line 2"):
-        three_files(tmp_path, test=ROWS[7:12], group="patient")
+        three_files(tmp_path, test=ROWS[7:12])
 
 
 def test_a_row_without_its_patient_is_refused(tmp_path):
-    with pytest.raises(InputError, match="line 202 has no group"):
-        table(tmp_path, [*ROWS, ["x", "", "a", "b"]], group="patient")
+    with pytest.raises(InputError, match=r"line 202 has no patient.* none"):
+        table(tmp_path, [*ROWS, ["x", "", "a", "b"]])
 
 
 def test_seen_ignores_case_and_spacing(tmp_path):
-    data = three_files(tmp_path, test=[["a", "", "Findings  3", "x"], ["b", "", "new", "x"]])
+    data = three_files(tmp_path, test=[["a", "q", "Findings  3", "x"], ["b", "q", "new", "x"]])
     assert data.seen(data.test) == [True, False]
+    assert "under other ids: 1 of 2 test inputs" in data.describe()
 
 
 def test_limit_takes_the_first_rows(tmp_path):
@@ -118,10 +177,13 @@ def test_digests_follow_content_and_not_place(tmp_path):
         ({"path": "t.csv", "limit": {"tset": 5}}, "limit.tset", "did you mean test"),
         ({"path": "t.csv", "limit": {"test": 0}}, "limit.test", "above 0"),
         ({"path": "t.csv", "source": 3}, "source", "must be a name"),
-        ({"path": "t.csv", "group": "patent"}, "group", "did you mean patient"),
+        ({"path": "t.csv", "group": "patent"}, "group", "choose from id, patient"),
         ({"path": "t.csv", "target": "findings"}, "target", "also the source"),
         ({"path": "t.csv", "encoding": "utf-9"}, "encoding", "names no encoding"),
         ({"path": "t.csv", "delimiter": "tab"}, "delimiter", "one character"),
+        ({"path": "t.csv", "sheet": "data"}, "sheet", "has no effect"),
+        ({"path": "t.csv", "split_column": "id", "seed": 1}, "seed", "has no effect"),
+        ({"format": "synthetic", "images": "."}, "images", "does not use it"),
     ],
 )
 def test_a_bad_setting_is_named(tmp_path, given, key, problem):
@@ -132,7 +194,8 @@ def test_a_bad_setting_is_named(tmp_path, given, key, problem):
 
 
 def test_a_name_and_a_list_of_one_are_the_same_setting():
-    assert DataSettings(source="findings") == DataSettings(source=["findings"])
+    one, listed = (DataSettings.build({"path": "t", "source": s}) for s in ("seen", ["seen"]))
+    assert one == listed
 
 
 def test_importing_loads_nothing_slow():

@@ -159,6 +159,75 @@ def test_r2gen_may_not_share_a_patient(tmp_path):
         loaded(tmp_path, format="r2gen", path=".")
 
 
+@pytest.mark.parametrize(("wrong", "right"), [("validation", "val"), ("testing", "test")])
+def test_r2gen_names_a_misnamed_split(tmp_path, wrong, right):
+    patients = {wrong if split == right else split: split for split in ("train", "val", "test")}
+    annotate(tmp_path, **patients)
+    with pytest.raises(InputError, match=f"lacks the list {right}; it has {', '.join(patients)}"):
+        loaded(tmp_path, format="r2gen", path=".")
+
+
+@pytest.mark.parametrize(
+    "cell", ["SECRET is clear.", "SECRET 3/4", "SECRET", "SECRET. " * 99, "肺5mm"]
+)
+def test_a_report_in_place_of_an_image_is_never_shown(tmp_path, cell):
+    write_csv(tmp_path / "t.csv", [["note", "report"], *([cell, f"No {n}."] for n in range(5))])
+    (tmp_path / "annotation.json").write_text(
+        json.dumps({s: [{"id": s, "report": "a", "image_path": [cell]}] for s in ("train", "test")})
+    )
+    for settings in ({"path": "t.csv", "image": "note"}, {"format": "r2gen", "path": "."}):
+        for missing, problem in (("refuse", "no file's name"), ("skip", "an image is missing")):
+            with pytest.raises(InputError, match=problem) as caught:
+                loaded(tmp_path, missing_images=missing, **settings)
+            assert cell[:4] not in str(caught.value)
+
+
+def test_parallel_text(tmp_path):
+    def write(name, *lines):
+        (tmp_path / name).write_text("".join(f"{line}\r\n" for line in lines), newline="")
+
+    read = partial(loaded, tmp_path, format="parallel", source="seen.tok", target="said.tok")
+    write("seen.tok", "a, b", "", "c", "d", "")
+    write("said.tok", "A", "B", "C", "D")
+    assert (by_id(read())["3"], read().left_out) == (Sample("3", "c", "C"), {"no source": 1})
+    write("test.seen.tok", "e")
+    write("test.said.tok", "E")
+    assert read(train=".", test="test").test == (Sample("1", "e", "E"),)
+    write("said.tok", "A", "B", "C")
+    with pytest.raises(InputError, match=r"seen\.tok has 5 lines and .*said\.tok has 3"):
+        read()
+    with pytest.raises(InputError, match=r"data\.target is also the source"):
+        read(target="seen.tok")
+    with pytest.raises(InputError, match=r"data\.source is missing; name both files"):
+        read(source=None)
+
+
+FOLDERS = """
+import drg
+
+class Folders(drg.Format, name="folders"):
+    heading: str = "IMPRESSION:"
+
+    def read(self, path):
+        for file in sorted(path.glob("*.txt")):
+            seen, _, said = file.read_text().partition(self.heading)
+            yield drg.Row(id=file.stem, source=seen, target=said, group=int(file.stem) // 2)
+"""
+
+
+def test_a_plugins_format_is_named_by_its_samples_alone(tmp_path, plugin):
+    for n in range(10):
+        (tmp_path / f"{n}.txt").write_text(f"Seen {n}. IMPRESSION: Said {n}.\n")
+    plugin(FOLDERS)
+    data = loaded(tmp_path, format="folders", path=".")
+    assert by_id(data)["3"] == Sample("3", "Seen 3.", "Said 3.", "1")
+    assert by_id(loaded(tmp_path, format="folders", path=".", heading="Said"))["3"].target == "3."
+    plugin(FOLDERS.replace("seen", "findings"))
+    assert loaded(tmp_path, format="folders", path=".").digests == data.digests
+    with pytest.raises(InputError, match=r"data\.heading has no effect"):
+        loaded(tmp_path, format="synthetic", heading="x")
+
+
 def test_a_table_of_images_names_the_missing_and_the_broken(tmp_path):
     rows = [[n, f"f\\{n}.png", f"{n}.jpg" if n else "", "Clear."] for n in range(5)]
     write_csv(tmp_path / "t.csv", [["id", "frontal", "lateral", "report"], *rows])

@@ -3,11 +3,13 @@ import gzip
 import json
 
 import openpyxl
+import pandas as pd
 import pyarrow
 import pytest
 from pyarrow import parquet
 
 from drg.data import Sample, files
+from drg.data.cells import guard
 from drg.errors import InputError
 from tests.drg.data.files import by_id, loaded, write_csv
 
@@ -19,6 +21,7 @@ ROWS = [
 ]
 SAMPLES = {row[0]: Sample(*row) for row in ROWS}
 TABLE = [HEADER, *ROWS]
+RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 
 
 def workbook(path, **sheets):
@@ -31,7 +34,15 @@ def workbook(path, **sheets):
 
 
 def json_lines(path):
-    path.write_text("".join(json.dumps(dict(zip(HEADER, r, strict=True))) + "\n\n" for r in ROWS))
+    path.write_text("".join(json.dumps(record) + "\n\n" for record in RECORDS))
+
+
+def stray_corner(path):
+    book = openpyxl.Workbook()
+    for row in TABLE:
+        book.active.append(row)
+    book.active["XFD1048576"] = " "
+    book.save(path)
 
 
 SAVED = {
@@ -47,6 +58,16 @@ SAVED = {
         gzip.compress(write_csv(path, TABLE).read_bytes())
     ),
     "lines.jsonl": json_lines,
+    "lines.json": json_lines,
+    "records.json": lambda path: path.write_text(json.dumps(RECORDS, indent=1)),
+    "wrapped.json": lambda path: path.write_text(json.dumps({"version": 1, "data": RECORDS})),
+    "pandas.json": lambda path: pd.DataFrame(RECORDS).to_json(path),
+    "rexrank.json": lambda path: path.write_text(
+        json.dumps({n: {"section_findings": a, "section_impression": b} for n, a, b in ROWS})
+    ),
+    "guarded.csv": lambda path: write_csv(path, [map(guard, row) for row in TABLE]),
+    "guarded.xlsx": lambda path: workbook(path, data=[list(map(guard, row)) for row in TABLE]),
+    "corner.xlsx": stray_corner,
     "table.parquet": lambda path: parquet.write_table(
         pyarrow.table(list(zip(*ROWS, strict=True)), HEADER), path
     ),
@@ -101,6 +122,13 @@ def test_named_columns_are_joined_and_rows_are_numbered(tmp_path):
         ("t.csv", f"findings,impression\n{'SECRET ' * 15_000},b", "over 100,000 characters"),
         ("t.jsonl", '{"findings": "SECRET", ', "line 1 is not a JSON object"),
         ("t.jsonl", r'{"findings": "SECRET\ud800", "impression": "b"}', "broken character"),
+        ("t.jsonl", f'{{"findings": {"[" * 600}"SECRET"{"]" * 600}}}', "nested too deeply"),
+        ("t.jsonl", f'{{"findings": {"[" * 9000}', "line 1 is nested too deeply"),
+        ("t.json", "[" * 9000, "nested too deeply"),
+        ("t.json", '{"1": {"findings": "SECRET"}, "1": {}}', "one key twice"),
+        ("t.json", '{"train": [{"report": "SECRET"}]}', "set data.format to r2gen"),
+        ("t.json", '[{"findings": {"lungs": "SECRET"}}]', "choose from findings.lungs"),
+        ("t.csv", "source,findings,impression\nward,SECRET,b", "both source and findings"),
         ("t.parquet", "SECRET", "is not a Parquet file"),
         ("t.xlsx", "SECRET", "is not an xlsx workbook"),
         ("t.csv.gz", "SECRET", "is not a gzip file"),

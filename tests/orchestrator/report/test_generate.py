@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import drg
+from drg.generator import Generator
 from drg.models.features import FeatureCache
 from drg.settings import DecodeSettings, Recipe
 from drg.training.run import train
@@ -25,10 +27,11 @@ GREEDY, SHORT, STALE, QUEUED = (letter * 16 for letter in "abcd")
 SETTINGS = {SHORT: DecodeSettings(decoder="dcs", rho=0.2, max_new_tokens=2)}
 
 
-def record(folder, recipe, samples, features=None, **details):
+def record(folder, recipe, samples, features=None, grid="", **details):
     """A store with one model, as a sweep would leave it."""
     trained = train(recipe, samples, folder / "staged", features=features)
-    location, weights = checkpoints.publish(folder / "staged", Location(str(folder)), "m")
+    published = checkpoints.publish(folder / "staged", Location(str(folder)), "m")
+    location, weights = published.location, published.weights
     trials = [
         NewTrial(key, SETTINGS.get(key, DecodeSettings()).resolved(), "m")
         for key in (GREEDY, SHORT, STALE, QUEUED)
@@ -36,7 +39,7 @@ def record(folder, recipe, samples, features=None, **details):
     db = str(folder / "store.db")
     with open_store(db, create=True) as store, SweepWriter(store) as writer:
         models = [NewModel("m", recipe.resolved())]
-        writer.plan(NewSweep("s", "", SCORING, models, [*trials, baseline()]))
+        writer.plan(NewSweep("s", grid, SCORING, models, [*trials, baseline()]))
         writer.finish_model(
             "m", checkpoint=str(location), weights=weights, result=trained, environment={}
         )
@@ -65,11 +68,21 @@ def generate(db, trial, path, *options):
     return [(row["sample_id"], row["hypothesis"]) for row in found]
 
 
-def test_a_model_of_several_columns_reads_them_all(tmp_path, inputs):
-    db = record(tmp_path, tiny.recipe(epochs=12), tiny.samples(), source=["organ", "state"]).db
-    assert "organ" in refusal(db, GREEDY, inputs)
-    inputs.write_text("state,organ\nare clear,lungs\n")
-    assert generate(db, GREEDY, inputs) == [("1", "No acute disease.")]
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {"columns": {"format": "table", "source": ["organ", "state"], "id": ["case"]}},
+        {"grid": "data: {path: t.csv, source: [organ, state], id: case}"},
+    ],
+    ids=["with the trial", "only in its grid"],
+)
+def test_the_grids_own_columns_are_read(tmp_path, inputs, stored):
+    db = record(tmp_path, tiny.recipe(epochs=12), tiny.samples(), **stored).db
+    assert "lacks organ" in refusal(db, GREEDY, inputs)
+    inputs.write_text("case,findings,state,organ\nA1,heart is enlarged,are clear,lungs\n")
+    done = drgctl(db, "generate", "--trial", GREEDY, "--input", inputs, "--format", "csv")
+    assert done.stdout.splitlines()[1] == "A1,No acute disease."
+    assert "column organ + state, with the ids in case" in done.stderr
 
 
 def refusal(db, trial, path, *options, exit_code=2):
@@ -91,6 +104,41 @@ def test_every_format(text, inputs):
     printed = {style: drgctl(text.db, *arguments, style).stdout for style in STYLES}
     assert all(each.count("No acute disease.") == 2 for each in printed.values())
     assert list(csv.reader(io.StringIO(printed["csv"])))[2] == ["'=2", "Cardiomegaly."]
+
+
+@pytest.mark.parametrize("style", ["csv", "json", "rexrank"])
+def test_score_reads_back_what_is_written(text, inputs, tmp_path, style):
+    outputs, references = tmp_path / "outputs.txt", tmp_path / "references.csv"
+    arguments = ["generate", "--trial", GREEDY, "--input", inputs, "--format", style]
+    outputs.write_text(drgctl(text.db, *arguments).stdout)
+    references.write_text(
+        "id,target\n=2,Cardiomegaly.\n003,No acute disease.\n010,No acute disease."
+    )
+    arguments = ["score", "--hypotheses", outputs, "--references", references, "--no-meteor"]
+    assert rows(text.db, *arguments)[0]["rouge_l"] == pytest.approx(1)
+
+
+def test_rexranks_form_keeps_its_fields(text, tmp_path):
+    entry = {"id": 7, "section_findings": "heart is enlarged", "views": [{"age": 1.5}]}
+    (path := tmp_path / "in.json").write_text(json.dumps({"A1": entry}))
+    done = drgctl(text.db, "generate", "--trial", GREEDY, "--input", path, "--format", "rexrank")
+    assert json.loads(done.stdout) == {"A1": entry | {"model_prediction": "Cardiomegaly."}}
+
+
+@pytest.mark.parametrize("style", [*STYLES, "rexrank"])
+def test_ctrl_c_leaves_the_finished_rows(text, tmp_path, monkeypatch, style):
+    def run(self, samples, *rest, first=Generator.run):
+        if samples[0].id != "1":
+            raise KeyboardInterrupt
+        return first(self, samples, *rest)
+
+    monkeypatch.setattr(Generator, "run", run)
+    (path := tmp_path / "in.txt").write_text("heart is enlarged\n" * 100)
+    arguments = ["generate", "--trial", GREEDY, "--input", path, "--format", style]
+    done = drgctl(text.db, *arguments, exit_code=130)
+    assert done.stdout.count("Cardiomegaly.") == 32
+    assert "Wrote 32 of 100." in done.stderr
+    assert style not in ("json", "rexrank") or len(json.loads(done.stdout)) == 32
 
 
 def test_lines_are_numbered_and_a_cut_input_is_counted(text, tmp_path):
@@ -163,4 +211,6 @@ def test_an_image_model_reads_images(tmp_path, inputs):
     assert generate(db, GREEDY, lines) == [("1", pictures.REPORTS["none"])]
     lines.write_text("views/gone.png\n")
     assert "gone.png" in refusal(db, GREEDY, lines)
+    lines.write_text("SECRET is clear.\n")
+    assert "SECRET" not in refusal(db, GREEDY, lines)
     assert "--image-column must name a column" in refusal(db, GREEDY, inputs)

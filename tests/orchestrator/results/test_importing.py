@@ -27,7 +27,9 @@ def test_an_export_comes_back_with_scores_that_rank_like_our_own(db, tmp_path):
             )
     pd.concat(frames).to_csv(tmp_path / "scored.csv")
     said = drgctl(db, "import-scores", tmp_path / "scored.csv", "--lower-is-better", "RadCliQ")
-    assert said.stderr == "Imported radgraph, radcliq for 160 outputs.\n"
+    assert said.stderr == (
+        "Imported radgraph, radcliq for 160 outputs, by sample_id. Not imported: remark.\n"
+    )
     drgctl(db, "rescore", "--preset", "gaiic", "--no-meteor")
 
     for asked in ("--metric radgraph", "--metric radcliq", "--metric radgraph --signature gaiic"):
@@ -48,6 +50,14 @@ def test_importing_again_replaces_the_scores(db, tmp_path):
     assert [(row["radgraph_f1"], row["rank"]) for row in found] == [(0.25, 1), (None, None)]
 
 
+def test_what_is_not_imported_is_named(db, tmp_path):
+    lines = ["accession,patient_id,BLEU-4,match,f1", *(f"{key},7,0.1,True,0.5" for key in IDS)]
+    (tmp_path / "f.csv").write_text("\n".join(lines))
+    said = drgctl(db, "import-scores", tmp_path / "f.csv", "--trial", "beta=0.6", "--sweep", "one")
+    assert said.stderr == "Imported f1 for 40 outputs, by accession. Not imported: BLEU-4, match.\n"
+    assert rows(db, "leaderboard", "--metric", "f1")[0]["trial_id"] == RIGHT.id
+
+
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
@@ -58,6 +68,8 @@ def test_importing_again_replaces_the_scores(db, tmp_path):
         ([*LINES[:-1], "test39,nan"], "line 41 has no number"),
         (["id,cider", *LINES[1:]], "no new scores"),
         (["id,beta", *LINES[1:]], "a name that is taken"),
+        (["id,???", *LINES[1:]], "column 2, whose heading '???' cannot name a metric"),
+        (["id,", *LINES[1:]], "column 2, whose heading '' cannot name a metric"),
         (["study,f1", *LINES[1:]], "--id-column must name a column"),
     ],
 )

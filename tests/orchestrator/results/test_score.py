@@ -1,5 +1,7 @@
+import re
 import shutil
 
+import pandas as pd
 import pytest
 
 from drg.metrics import METRICS, ScoreSettings
@@ -73,6 +75,8 @@ def test_one_pair_has_no_cider(db, files):
         ("--preset r2gen --cut-references", "add --train"),
         ("--hypothesis-column txt", "--hypothesis-column must name a column"),
         ("--encoding nope", "--encoding names no encoding"),
+        ("--sheet one", "--sheet has no effect"),
+        ("--metrics bleurt", "--metrics cannot be 'bleurt'"),
         ("--sweep one", "add --name"),
         ("--name gs", "--name cannot be"),
     ],
@@ -101,6 +105,41 @@ def test_a_stored_system_is_ranked_and_compared_with_the_sweeps_trials(db, store
     assert "--replace" in drgctl(db, *other, exit_code=2).stderr
     drgctl(db, *other, "--replace")
     assert {row["cider"] for row in rows(db, "leaderboard")} == {ours["cider"]}
+
+
+@pytest.mark.parametrize("style", ["csv", "json"])
+def test_what_samples_exports_scores_and_imports_the_same(db, tmp_path, style):
+    texts = ["- Mild cardiomegaly.", "'- quoted already", "=1+1 effusion", "No change; 'stable'."]
+    ids = ["-00117", "+2", "'-3", "007"]
+    columns = {"id": ids, "patient": list("ppqr"), "output": texts[::-1], "reference": texts}
+    pd.DataFrame(columns).to_json(both := tmp_path / "both.json", orient="records")
+
+    def score(path, *options):
+        return rows(
+            db, "score", "--hypotheses", path, "--references", path, "--no-meteor", *options
+        )
+
+    (stored,) = score(both, "--name", "theirs")
+    exported = tmp_path / f"exported.{style}"
+    printed = drgctl(db, "samples", "theirs", "--sort", "input", "--format", style).stdout
+    exported.write_text(printed)
+    assert score(exported)[0].items() <= stored.items()
+    assert score(exported, "--name", "theirs") == [stored]
+    exported.write_text(printed.replace("position", "order"))
+    assert "Imported order for 4" in drgctl(db, "import-scores", exported).stderr
+
+
+def test_it_says_what_it_read_and_adds_metrics(db, files, plugin):
+    path = plugin(
+        "import drg\n"
+        "class Length(drg.Metric, name='length'):\n"
+        "    def score(self, hypothesis, reference):\n"
+        "        return len(hypothesis)\n"
+    )
+    asked = files(["case,output", "B,b", "A,aaa"], ["case,target", "A,a", "B,b"], ".csv")
+    asked += ["--no-meteor", "--plugin", path, "--metrics", "length"]
+    assert rows(db, *asked)[0]["length"] == 2
+    assert re.search("column output .* column target .* joined on case", drgctl(db, *asked).stderr)
 
 
 def test_other_references_need_a_sweep_of_their_own(db, store, files):

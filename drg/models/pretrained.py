@@ -38,12 +38,14 @@ def loading(name: str | Path) -> Iterator[None]:
     """Blame the model for what transformers raises."""
     try:
         yield
-    except (OSError, ValueError, ImportError, SafetensorError) as error:
+    except ImportError as error:  # its later lines say what to install
+        raise InputError(f"{name} cannot be loaded: {' '.join(str(error).split())}") from error
+    except (OSError, ValueError, SafetensorError) as error:
         raise InputError(f"{name} cannot be loaded: {first_line(error)}") from error
 
 
 def load_config(name: str | Path, revision: str | None) -> PreTrainedConfig:
-    with loading(name):
+    with loading(name), quietly():
         config: PreTrainedConfig = AutoConfig.from_pretrained(
             name, **source_options(name, revision)
         )

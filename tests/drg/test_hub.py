@@ -61,5 +61,5 @@ def test_a_missing_library_is_named_though_its_message_starts_with_a_newline(tmp
         raise ImportError("\nIt requires the timm library.\nSee its page.")
 
     tiny.causal_lm().save_pretrained(tmp_path)
-    with pytest.raises(InputError, match=r"cannot be loaded: It requires the timm library\.$"):
+    with pytest.raises(InputError, match=r"cannot be loaded: It requires the timm library\. See"):
         load_pretrained(auto, tmp_path, None)

@@ -1,6 +1,5 @@
 """The Open-i chest X-ray reports (Demner-Fushman et al., 2016), from their archive."""
 
-import os
 import re
 import shutil
 import tarfile
@@ -10,6 +9,7 @@ from pathlib import Path
 from urllib.request import urlopen
 from xml.etree import ElementTree
 
+from drg.cache import cache_folder
 from drg.data.files import check_size, reading
 from drg.data.formats.base import SectionFormat
 from drg.data.rows import Row
@@ -61,7 +61,7 @@ def _reports(path: Path) -> list[tuple[str, ElementTree.Element]]:
 
 
 def _download() -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "drgctl"
+    folder = cache_folder()
     path = folder / "NLMCXR_reports.tgz"
     if path.exists():
         return path

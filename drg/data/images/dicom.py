@@ -68,7 +68,8 @@ def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
         # pydicom converts colours itself, by the file's photometric interpretation.
         colours = "RGB" if runner.samples_per_pixel == 3 else None
         values = imagecodecs.jpeg8_decode(encoded, colorspace=colours, outcolorspace=colours)
-    runner.set_options(bits_allocated=8 * values.itemsize, planar_configuration=0)
+    runner.set_option("bits_allocated", 8 * values.itemsize)
+    runner.set_option("planar_configuration", 0)
     return values.tobytes()
 
 

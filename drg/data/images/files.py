@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image as Pillow
 from PIL import ImageOps, UnidentifiedImageError
 
+from drg.data.files import looks_like_file_name
 from drg.data.samples import Image
 from drg.errors import InputError
 
@@ -31,7 +33,7 @@ def read(path: Path, height: int = 1, width: int = 1) -> tuple[Pillow.Image, str
             raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB")
         content = path.read_bytes()
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{_shown(path)}: {error.strerror}") from None
     digest = hashlib.sha256(content)
     try:
         # DICOM files often have no suffix, but always this mark.
@@ -48,6 +50,14 @@ def read(path: Path, height: int = 1, width: int = 1) -> tuple[Pillow.Image, str
         reason = " ".join(str(error).split()) or type(error).__name__
         raise InputError(f"{path} cannot be decoded: {reason}") from None
     return picture, digest.hexdigest()
+
+
+def _shown(path: Path) -> str:
+    """What is given as a file's name may be a report, which no message may quote."""
+    folder = next(filter(os.path.isdir, path.parents), Path())
+    if os.path.lexists(path) or looks_like_file_name(str(path.relative_to(folder))):
+        return str(path)
+    return "an input that does not look like a file's name"
 
 
 def _png_or_jpeg(file: io.BytesIO, height: int, width: int) -> Pillow.Image:

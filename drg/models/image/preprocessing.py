@@ -51,7 +51,8 @@ class Preprocessing:
         )
         version = _VERSIONS.get(config.get("model_type", ""), cls.version)
         try:
-            return cls(*_sides(size), np.divide(mean, scale), np.divide(std, scale), version)
+            mean, std = np.divide(mean, scale).tolist(), np.divide(std, scale).tolist()
+            return cls(*_sides(size), mean, std, version)
         except (KeyError, TypeError, ValueError):
             raise InputError(
                 f"{name} gives no usable image size and statistics; "

@@ -126,6 +126,13 @@ def test_bad_files_are_all_named(tmp_path, monkeypatch):
         assert fault in str(caught.value)
 
 
+@pytest.mark.parametrize("report", ["Canary has a mass.", "Canary mass at rib 3/4", "Canary " * 99])
+def test_a_report_given_as_a_path_is_not_quoted(tmp_path, report):
+    with pytest.raises(InputError, match="does not look like a file's name") as caught:
+        images.inspect_all([tmp_path / report])
+    assert "Canary" not in str(caught.value)
+
+
 def test_a_file_that_changed_is_not_passed_off_as_the_old_one(tmp_path):
     WRITERS["grey.png"](tmp_path / "a.png")
     (image,) = images.inspect_all([tmp_path / "a.png"])

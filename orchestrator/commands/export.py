@@ -12,12 +12,13 @@ from orchestrator.output import note
 @click.argument("trial")
 @click.argument("folder", type=click.Path(path_type=Path))
 @options.sweep_option
+@options.plugin_option
 @options.db_option
 def command(trial: str, folder: Path, sweep: str | None, db: str | None) -> None:
     """Copy a trial's model and decoder settings into a folder.
 
-    FOLDER must be new or empty. In Python, drg.load(FOLDER).generate(inputs) then decodes as the
-    trial did.
+    TRIAL is the start of an id, `best`, or settings. FOLDER must be new or empty. In Python,
+    drg.load(FOLDER).generate(inputs) then decodes as the trial did.
     """
     from orchestrator.results.trained import find_trained
     from orchestrator.store import open_store

@@ -119,14 +119,9 @@ def _left_out(store: Store, board: Leaderboard, rankings: list[Ranking]) -> list
     ]
     if unfinished := sum(trial.state != "done" for trial in trials):
         notes.append(f"{unfinished:,} of {len(trials):,} trials have not finished.")
-    metric = rankings[0].metric
-    if unranked := sum(each.systems["value", metric].isna().sum() for each in rankings):
-        notes.append(f"{unranked:,} rows have no {selection.title(metric)} and are not ranked.")
     if len(rankings) > 1:
         notes.append("Figures and samples come from the ranking with the most trained systems.")
-    if board.other_signatures:
-        notes.append(f"Scores under {', '.join(board.other_signatures)} are not shown.")
-    return notes
+    return notes + board.notes
 
 
 def _render(**content: object) -> str:

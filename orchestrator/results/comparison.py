@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass
 import pandas as pd
 
 from drg.errors import InputError
+from orchestrator.output import note
 from orchestrator.results.naming import find_scores, find_system
 from orchestrator.results.samples import read_samples, sample_scores
 from orchestrator.results.systems import Draws
-from orchestrator.results.trials import Query, metric_name, metrics_of
+from orchestrator.results.trials import Query, metric_name, metrics_of, version_warnings
 from orchestrator.store import Store, queries
 
 
@@ -52,6 +53,8 @@ def compare(store: Store, a: str, b: str, query: Query) -> Comparison:
             f"({' and '.join(both['signature'].unique())}); "
             "if only the presets differ, run `drgctl rescore --preset` and give --signature"
         )
+    for warning in version_warnings(store, both):
+        note(warning)
     tests = {
         name: asdict(test)
         for name in metrics_of(both)

@@ -77,13 +77,8 @@ def show(
             else:
                 legend = _print_table(store, ranking, ranking.systems[:top], names, style)
             print_caption([*_caption(board, ranking, len(names) < 2), *legend], style)
-    for ranking in board.rankings:
-        if missing := ranking.members(ranking.systems)["value", ranking.metric].isna().sum():
-            note(f"{missing} trials have no {ranking.metric} and are not ranked.")
-    if not board.rankings:
-        note(f"The sweep {board.sweep.name} has no finished trials; see `drgctl status`.")
-    if board.other_signatures:
-        note(f"Also scored under {', '.join(board.other_signatures)}; see --signature.")
+    for line in board.notes:
+        note(line)
 
 
 def column_names(given: Sequence[str], ranking: Ranking, parts: Sequence[str] = ()) -> list[str]:

@@ -17,6 +17,7 @@ from orchestrator.results.trials import (
     metrics_of,
     own_name,
     read_trials,
+    version_warnings,
     with_facts,
 )
 from orchestrator.settings import Settings, matching, setting_names, varying
@@ -33,7 +34,7 @@ class Leaderboard:
     sweep: Sweep
     query: Query  # with its settings under their flat names
     rankings: list[Ranking]  # one for each signature; none before a trial has finished
-    other_signatures: list[str]
+    notes: list[str]  # on what is missing from them
 
     def table(self, top: int | None = None) -> pd.DataFrame:
         """A row per trial, or per group where the query has `group_by`, in ranked order."""
@@ -47,7 +48,8 @@ def leaderboard(store: Store, query: Query) -> Leaderboard:
     sweep = queries.find_sweep(store, query.sweep)
     stored = read_trials(store, sweep.name)
     if stored.empty:
-        return Leaderboard(sweep, query, [], [])
+        unfinished = f"The sweep {sweep.name} has no finished trials; see `drgctl status`."
+        return Leaderboard(sweep, query, [], [unfinished])
     shown = choose_scores(stored, sweep, query)
     if shown.empty:
         raise InputError(f"the sweep {sweep.name} has no {query.split} split")
@@ -66,8 +68,16 @@ def leaderboard(store: Store, query: Query) -> Leaderboard:
     for _, scored in shown.groupby([shown["signature"], shown["grouping_id"]], sort=False):
         if scored["wanted"].any():
             rankings.append(rank(store, scored, _validation(stored, scored), metric, query))
-    others = set(stored["convention"][stored["split"] == query.split]) - set(shown["convention"])
-    return Leaderboard(sweep, query, rankings, sorted(others))
+    if not rankings:
+        raise InputError("only shuffled outputs have those settings; see --columns shuffled")
+    listed = pd.concat(ranking.members(ranking.systems) for ranking in rankings)
+    notes = version_warnings(store, listed)
+    if missing := listed["value", metric].isna().sum():
+        notes.append(f"{missing:,} trials have no {metric} and are not ranked.")
+    stored_under = set(stored["convention"][stored["split"] == query.split])
+    if others := sorted(stored_under.difference(shown["convention"])):
+        notes.append(f"Also scored under {', '.join(others)}; see --signature.")
+    return Leaderboard(sweep, query, rankings, notes)
 
 
 def matching_rows(trials: pd.DataFrame, query: Query) -> pd.Series:

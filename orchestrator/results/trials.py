@@ -5,6 +5,7 @@ and a measure's name, as in `trials["value", "cider"]` or `trials["low", "cider"
 name can hide a fact. `trials["settings"]` holds each trial's settings, under their flat names.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -145,7 +146,19 @@ def metric_name(given: str, known: Collection[str]) -> str:
 def lower_is_better(store: Store, trials: pd.DataFrame) -> frozenset[str]:
     ways = (way for stored in filter(None, trials["imported"]) for way in stored.items())
     imported = {name for name, way in ways if way == "lower"}
-    return LOWER_IS_BETTER | imported | results.lower_headings(store, trials["score_id"])
+    versions = results.stored_versions(store, trials["score_id"])
+    return LOWER_IS_BETTER.union(imported, *(names for names, _, lower in versions if lower))
+
+
+def version_warnings(store: Store, trials: pd.DataFrame) -> list[str]:
+    """A plugin's metric may have been edited after some of these trials were scored."""
+    versions = results.stored_versions(store, trials["score_id"])
+    counts = Counter(name for names, _, _ in versions for name in names)
+    return [
+        f"{count} versions of {name} scored these trials; `drgctl rescore` makes them comparable."
+        for name, count in counts.items()
+        if count > 1
+    ]
 
 
 def choose_scores(trials: pd.DataFrame, sweep: Sweep, query: Query) -> pd.DataFrame:

@@ -88,10 +88,10 @@ def stored_statistics(db: Connection, score_ids: Iterable[int]) -> Sequence[Sequ
 
 
 @reads
-def lower_headings(db: Connection, score_ids: Iterable[int]) -> set[str]:
-    """Those of these scores' measures that their metric has declared better when lower."""
-    lower = select(metric_versions.c.headings).distinct().where(metric_versions.c.lower_is_better)
-    return set().union(*db.scalars(lower.where(_among(metric_versions.c.score_id, score_ids))))
+def stored_versions(db: Connection, score_ids: Iterable[int]) -> Sequence[Sequence[Any]]:
+    """The metrics that gave these scores: their headings, revision, and whether lower is better."""
+    query = select(*metric_versions.c["headings", "revision", "lower_is_better"]).distinct()
+    return db.execute(query.where(_among(metric_versions.c.score_id, score_ids))).all()
 
 
 @reads

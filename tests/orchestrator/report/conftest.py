@@ -4,10 +4,10 @@ import pytest
 
 from orchestrator.store import open_store
 from tests.orchestrator.report.stores import fill_paper
-from tests.orchestrator.results.conftest import db, store
+from tests.orchestrator.results.conftest import db, no_drawing, store
 from tests.orchestrator.store.filling import drgctl
 
-__all__ = ["db", "store"]
+__all__ = ["db", "no_drawing", "store"]
 
 
 @pytest.fixture(scope="package")
@@ -22,11 +22,3 @@ def paper(tmp_path_factory):
         done = drgctl(url, "report", "--out", page, "--figures", folder / "figures")
         html = page.read_text("utf-8")
         yield SimpleNamespace(db=url, store=opened, folder=folder, page=page, html=html, done=done)
-
-
-@pytest.fixture
-def no_drawing(monkeypatch):
-    """Drawing takes most of a page's time."""
-    from orchestrator.report.drawing import Drawing
-
-    monkeypatch.setattr("orchestrator.report.page.draw", lambda c: Drawing(c.caption, b"", b""))

@@ -1,15 +1,18 @@
 """Made-up sweeps whose right figures are known."""
 
 import re
+from dataclasses import replace
 from html import unescape
 
 from drg.data.samples import Sample
+from drg.training.records import Progress
 from orchestrator.results.leaderboard import leaderboard
 from orchestrator.results.trials import Query
 from orchestrator.store.records import NewSweep
 from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.filling import (
     SCORING,
+    TRAINED,
     baseline,
     fill,
     model,
@@ -50,6 +53,30 @@ def fill_paper(store, name="paper"):
             }
             candidates = [[DROPPED] * (i < forks) + [t] for i, t in enumerate(outputs["test"])]
             writer.finish_trial(each.id, result(writer, outputs, SPLITS, candidates=candidates))
+
+
+def fill_training(store, results, models, scored, details=None):
+    """`results` has, by model, those that differ from `TRAINED`; `details` are the decoding's."""
+    with SweepWriter(store) as writer:
+        writer.plan(NewSweep("s", "", SCORING, models, list(map(trial, scored))))
+        for each in models:
+            trained = results.get(each.id, TRAINED)
+            writer.finish_model(
+                each.id, checkpoint="/m", weights="w", result=trained, environment={}
+            )
+        for each in scored:
+            outputs = {name: noisy(split, 0.5, each.id) for name, split in SPLITS.items()}
+            done = replace(
+                result(writer, outputs, SPLITS), details=(details or {}).get(each.id, {})
+            )
+            writer.finish_trial(trial(each).id, done)
+
+
+def fill_scst(store):
+    base = model()
+    tuned = replace(model(scst_epochs=2), base_id=base.id)
+    rewards = [Progress(step, 8, step // 4, 0.0, {"reward": step / 10}) for step in (4, 8)]
+    fill_training(store, {tuned.id: replace(TRAINED, curve=rewards)}, [base, tuned], [tuned])
 
 
 def ranking(store, **query):

@@ -1,5 +1,6 @@
 """The page in a real browser."""
 
+import base64
 import shutil
 from dataclasses import replace
 
@@ -8,8 +9,17 @@ import pytest
 from PIL import Image
 
 from drg.data.images import inspect_all
-from tests.orchestrator.report.stores import CHOSEN, DROPPED, KEPT, SECRET
-from tests.orchestrator.store.filling import drgctl, fill, model, rows, samples, trial
+from tests.orchestrator.report.stores import CHOSEN, DROPPED, KEPT, SECRET, fill_scst
+from tests.orchestrator.store.filling import (
+    baseline,
+    drgctl,
+    fill,
+    model,
+    noisy,
+    rows,
+    samples,
+    trial,
+)
 
 OFFLINE = [
     "--disable-background-networking",
@@ -35,20 +45,20 @@ def chromium():
 def visit(chromium):
     """Opens a page, which must log no error and ask for nothing but itself."""
     page = chromium.new_page(offline=True)
-    faults, requests = [], []
+    faults, requests, opened = [], [], set()
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", faults.append)
     page.on("request", lambda request: requests.append(request.url))
 
     def open_page(path):
         page.goto(path.as_uri())
-        requests.remove(path.as_uri())
+        opened.add(path.as_uri())
         return page
 
     yield open_page
     page.close()
     assert not faults
-    assert not [url for url in requests if not url.startswith("data:")]
+    assert not [url for url in requests if not url.startswith("data:") and url not in opened]
 
 
 def widths(page, selector):
@@ -127,3 +137,81 @@ def test_images_stand_beside_their_reports(visit, store, db, tmp_path, no_drawin
     drgctl(db, "report", "--out", out, "--no-text")
     assert "image/jpeg" not in out.read_text("utf-8")
     assert visit(out).locator("#samples").count() == 0
+
+
+def written(db, folder, *options):
+    drgctl(db, "report", "--out", folder / "report.html", *options)
+    return folder / "report.html"
+
+
+def test_the_controls_and_the_list_agree_after_going_back(visit, paper):
+    page = visit(paper.page)
+    page.select_option("#system", label="constant baseline")
+    page.select_option("#order", "worst")
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_selector("article dd.output:has-text('w1 w2')")
+    assert page.locator("#system option:checked").text_content() == "constant baseline"
+    assert baseline("constant").id in page.text_content("#count")
+
+
+def test_search_hits_are_marked_across_repeats(visit, paper):
+    page = visit(paper.page)
+    page.fill("#search", "EFFUSION,  le")
+    output = page.locator("dd.output .text")
+    assert "".join(output.locator("mark.hit").all_text_contents()) == "effusion, le"
+    assert output.text_content() == KEPT
+    page.fill("#search", "$x^$ [a]")
+    assert page.locator("article h3 mark.hit").text_content() == "$x^$ [a]"
+
+
+def test_a_large_splits_worst_are_there_with_the_commands_scores(
+    visit, store, db, tmp_path, no_drawing
+):
+    split = samples("test", 800)
+    fill(store, "s", [model()], [(trial(model()), 0.7), (baseline(), 0.4)], {"test": split})
+    page = visit(written(db, tmp_path))
+    for label, name in (("gs", "decoder=gs"), ("nearest baseline", "nearest")):
+        page.select_option("#system", label=label)
+        for order in ("best", "repetitive", "worst"):
+            page.select_option("#order", order)
+            page.click("#more")
+            wanted = rows(db, "samples", name, "--sort", order, "--limit", 20)
+            shown = page.locator("article h3").all_text_contents()
+            assert shown == [f"Sample {row['sample_id']}" for row in wanted]
+            assert page.locator("dd.output small").all_text_contents() == [
+                f"maxTRR {row['max_trr']:.3f} · CIDEr {row['cider']:.3f}" for row in wanted
+            ]
+    assert page.text_content("#count").startswith("500 of the split's 800 samples")
+
+
+def test_hundreds_of_rows_sort_unrounded_and_keep_their_names(
+    visit, store, db, tmp_path, no_drawing
+):
+    split = samples("test", 12)
+    trials = [trial(model(), "cs", alpha=number / 1000) for number in range(205)]
+    systems = [(each, noisy(split, 0.9, each.id)) for each in trials]
+    fill(store, "s", [model()], [*systems, (baseline(), 0.1)], {"test": split})
+    page = visit(written(db, tmp_path))
+    assert "201 of 206 rows" in page.text_content("#about")
+
+    table = page.locator("#leaderboard table")
+    table.get_by_text("BLEU-4").click()
+    board = [row for row in rows(db, "leaderboard") if not 200 < row["rank"] < 206]
+    assert len({f"{row['bleu_4']:.3f}" for row in board}) < len({row["bleu_4"] for row in board})
+    wanted = [row["trial_id"][:6] for row in sorted(board, key=lambda row: -row["bleu_4"])]
+    assert table.locator("td.id").all_text_contents() == wanted
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.eval_on_selector(".scroll", "box => { box.scrollLeft = box.scrollWidth }")
+    assert table.locator("td.id").first.bounding_box()["x"] < 0
+    assert 0 < table.locator("td.name").first.bounding_box()["x"] < 20
+
+
+def test_an_scst_sweep_draws_its_reward(visit, store, db, tmp_path):
+    fill_scst(store)
+    page = visit(written(db, tmp_path))
+    assert widths(page, "#training img")[0] > 500
+    drawn = base64.b64decode(page.get_attribute("#training img", "src").partition(",")[2])
+    assert b"SCST reward, sampled" in drawn
+    assert b"cross-entropy" in drawn

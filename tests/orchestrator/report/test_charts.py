@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -10,16 +11,18 @@ from orchestrator.report import charts
 from orchestrator.report.decoders import compare_decoders
 from orchestrator.report.drawing import Chart, Panel, category, draw
 from orchestrator.report.losses import losses
-from orchestrator.store.records import NewSweep
-from orchestrator.store.sweep_writer import SweepWriter
-from tests.orchestrator.report.stores import CHOSEN, LUCKY, SPLITS, ranking
+from tests.orchestrator.report.stores import (
+    CHOSEN,
+    LUCKY,
+    SPLITS,
+    fill_scst,
+    fill_training,
+    ranking,
+)
 from tests.orchestrator.store.filling import (
-    SCORING,
     TRAINED,
     fill,
     model,
-    noisy,
-    result,
     rows,
     trial,
 )
@@ -78,17 +81,7 @@ def test_every_system_is_in_the_scores_and_repetition_figures(paper):
 
 
 def test_an_scst_model_shows_both_of_its_stages(store):
-    base = model()
-    tuned = replace(model(scst_epochs=2), base_id=base.id)
-    rewards = [Progress(step, 8, step // 4, 0.0, {"reward": step / 10}) for step in (4, 8)]
-    with SweepWriter(store) as writer:
-        writer.plan(NewSweep("s", "", SCORING, [base, tuned], [trial(tuned)]))
-        for each, trained in ((base, TRAINED), (tuned, replace(TRAINED, curve=rewards))):
-            writer.finish_model(
-                each.id, checkpoint=f"/{each.id}", weights="w", result=trained, environment={}
-            )
-        outputs = {name: noisy(split, 0.5, 0) for name, split in SPLITS.items()}
-        writer.finish_trial(trial(tuned).id, result(writer, outputs, SPLITS))
+    fill_scst(store)
     chart = losses(store, ranking(store))
     assert line(chart, "cross-entropy", "the model") == [(0.5, 3.0), (1.0, 2.0)]
     assert line(chart, "SCST reward, sampled", "the model") == [(1, 0.4), (2, 0.8)]
@@ -103,3 +96,14 @@ def test_names_stay_text_whatever_the_users_matplotlib_settings():
     texts = {text.strip() for text in ElementTree.fromstring(drawing.svg).itertext()}
     assert {*names[:2], "胸部\\x1b", "$a$"} <= texts
     assert draw(chart) == drawing
+
+
+@pytest.mark.parametrize("wild", [900.0, math.inf, math.nan])
+def test_a_diverged_run_does_not_flatten_the_others(store, wild):
+    models = [model(lr=lr) for lr in (0.001, 9.0)]
+    curve = [Progress(i, 3, 1, v, {"ce": v}) for i, v in enumerate([40.0, 500.0, wild], 1)]
+    fill_training(store, {models[1].id: replace(TRAINED, curve=curve)}, models, models)
+    chart = losses(store, ranking(store))
+    assert chart.panels[0].y_range == (2, 3)
+    assert "cut off: lr=9.0." in chart.caption
+    assert draw(chart).svg

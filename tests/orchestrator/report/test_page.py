@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from html import unescape
 
 import pytest
 
@@ -99,7 +100,7 @@ def test_a_model_that_loses_to_a_baseline_is_headlined_so(store, db, tmp_path, n
 
 def test_a_metric_that_no_row_has_ranks_nothing(paper, tmp_path, no_drawing):
     html, notes = report(paper.db, tmp_path, "--metric", "meteor")
-    assert "7 rows have no METEOR" in notes
+    assert "7 trials have no meteor" in notes
     assert "#" not in table_rows(html, "leaderboard")[0]
 
 
@@ -140,3 +141,51 @@ def test_bad_options_lose_nothing(paper, tmp_path, monkeypatch, no_drawing, opti
 def test_it_imports_neither_torch_nor_ray():
     script = "import sys, orchestrator.report; assert not {'torch', 'ray'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def cards(html):
+    return " ".join(re.sub("<[^>]*>", "", html.split("<main>")[1].split("</section>")[0]).split())
+
+
+@pytest.mark.parametrize(
+    ("quality", "verdict"),
+    [(0.9, "Significantly better"), (0.5, "Not significantly"), (0.1, "Significantly worse")],
+)
+def test_the_cards_name_their_split_and_test_the_baseline(
+    store, db, tmp_path, no_drawing, quality, verdict
+):
+    fill(
+        store, "s", [model()], [(trial(model()), {"val": 1.0, "test": quality}), (baseline(), 0.5)]
+    )
+    shown = cards(report(db, tmp_path)[0])
+    (best,) = rows(db, "leaderboard", "--where", "decoder=gs")
+    (test,) = [row for row in rows(db, "compare", "best", "nearest") if row["metric"] == "cider"]
+    assert f"Test CIDEr of the best on validation {best['cider']:.3f}" in shown
+    assert f"{best['cider_val']:.3f} on validation" in shown
+    assert f"{test['delta']:+.3f} 95% interval {test['low']:+.3f} to {test['high']:+.3f}" in shown
+    assert verdict in shown
+    assert ("p <0.001" if test["p"] < 0.001 else f"p = {test['p']:.3f}") in unescape(shown)
+
+
+def test_a_filter_is_shown_and_keeps_the_baselines(paper, tmp_path, no_drawing):
+    html, _ = report(paper.db, tmp_path, "--where", "beta=0.6")
+    assert "trials with <code>beta=0.6</code>" in html
+    shown = [(row["#"], row["system"], row["notes"]) for row in table_rows(html, "leaderboard")]
+    assert shown[2:] == [
+        ("", "nearest baseline", ""),
+        ("3", "gs", "B"),
+        ("", "constant baseline", "C"),
+    ]
+    printed = drgctl(paper.db, "leaderboard", "--where", "beta=0.6").stdout
+    (nearest,) = rows(paper.db, "leaderboard", "--where", "decoder=nearest")
+    assert "only trials with beta=0.6" in printed
+    assert f"(nearest has {nearest['cider']:.3f})" in printed
+
+
+def test_the_glossary_explains_what_the_page_shows(paper):
+    terms = dict(re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>", paper.html))
+    assert terms["gs"].startswith("Greedy")
+    assert "copies" in terms["nearest"]
+    assert terms["maxTRR"].endswith("Lower is better.")
+    assert terms["CIDEr"].endswith("Higher is better.")
+    assert "mbr" not in terms

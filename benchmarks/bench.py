@@ -12,10 +12,10 @@ import drg
 from benchmarks.measure import side_by_side
 from drg.data import Dataset, Sample
 from drg.hardware import default_device, has_bfloat16, precision_of
+from drg.models.families import Gpt2
 from drg.models.kernels import frozen_linear
-from drg.models.text.families import Gpt2
 from drg.models.text.model import TextModel
-from drg.settings import ModelSettings, Recipe
+from drg.settings import Recipe
 from drg.training.run import train
 
 SMALL = Recipe.build(
@@ -75,7 +75,7 @@ class Bench:
     def paper(self, **settings: float) -> TextModel:
         """An untrained model of the paper's size: 6 layers of width 768."""
         torch.manual_seed(0)
-        model = Gpt2.create(ModelSettings.build(settings), self.data.train, None)
+        model = Gpt2.take(settings).create(self.data.train)
         return model.to(self.device)
 
     def trained(self) -> TextModel:

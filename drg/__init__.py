@@ -8,9 +8,13 @@ if TYPE_CHECKING:
     from drg.data import Row as Row
     from drg.decoding.causal import decode as decode
     from drg.generator import load as load
+    from drg.losses import Loss as Loss
+    from drg.losses import Predictions as Predictions
     from drg.metrics import Metric as Metric
     from drg.metrics import label as label
     from drg.metrics import score as score
+    from drg.models.families import Pretrained as Pretrained
+    from drg.models.families import Transformer as Transformer
     from drg.registry import load_plugins as load_plugins
     from drg.registry import setting as setting
 
@@ -19,8 +23,12 @@ __version__ = "0.1.0"
 # Imported on first use, so that scoring and reading a store never pay for torch.
 _HOMES = {
     "Format": "drg.data",
-    "Row": "drg.data",
+    "Loss": "drg.losses",
     "Metric": "drg.metrics",
+    "Predictions": "drg.losses",
+    "Pretrained": "drg.models.families",
+    "Row": "drg.data",
+    "Transformer": "drg.models.families",
     "decode": "drg.decoding.causal",
     "label": "drg.metrics",
     "load": "drg.generator",

@@ -8,18 +8,31 @@ from contextlib import suppress
 from itertools import chain
 from typing import TypeAlias
 
+from drg import registry
 from drg.errors import InputError, suggest
-from drg.settings import DecodeSettings, ModelSettings, TrainSettings, Value
+from drg.models.families import Family
+from drg.settings import DecodeSettings, TrainSettings, Value
 
 Settings: TypeAlias = Mapping[str, Value]
 Where: TypeAlias = Mapping[str, Sequence[Value]]  # the values that each setting may have
 
 SEEDS = ("seed", "decode_seed")
 _SECTIONS = ("model", "train", "decode")
-_BUILT_IN = {
-    (section.section, spec.name): spec
-    for section in (ModelSettings, TrainSettings, DecodeSettings)
-    for spec in section.declared()
+_BUILT_IN = [
+    (section.section, key)
+    for section in (Family, TrainSettings, DecodeSettings)
+    for key in section.section_keys()
+]
+_GROUPS: list[type[registry.Settings]] = [
+    *Family.registered().values(),
+    TrainSettings,
+    DecodeSettings,
+]
+_OFF = {
+    (group.section, spec.name): spec.default
+    for group in _GROUPS
+    for spec in group.declared()
+    if spec.metadata.get("off")
 }
 
 
@@ -38,7 +51,7 @@ def flatten(trials: Sequence[Mapping[str, Settings]]) -> list[Settings]:
     """Each trial's sections as one mapping. A setting that does not apply is absent."""
     names = _flat_names({(s, key) for trial in trials for s in trial for key in trial[s]})
     # These are stored only when they are on. A plugin's loss is off at the weight 0.
-    off = {names[key]: spec.default for key, spec in _BUILT_IN.items() if spec.metadata.get("off")}
+    off = {names[key]: default for key, default in _OFF.items()}
     off |= {name: 0.0 for (s, key), name in names.items() if s == "train" and key.endswith("_loss")}
     return [
         (off if "train" in trial else {})

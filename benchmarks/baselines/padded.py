@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from drg.training.clpce import simcse
+from drg.losses.contrastive import simcse
 
 
 class PaddedLoop:

@@ -18,8 +18,7 @@ from benchmarks.bench import SMALL, Bench
 from benchmarks.cases.decoding import against_generate
 from benchmarks.measure import Row, Work, agreement, side_by_side
 from drg.data import DataSettings, load
-from drg.models.text.families import Gpt2
-from drg.settings import ModelSettings
+from drg.models.families import Pretrained
 from drg.training.run import train
 
 
@@ -114,7 +113,7 @@ def long_sources(bench: Bench) -> Iterator[Row]:
 def pretrained(bench: Bench) -> Iterator[Row]:
     """distilgpt2, with its vocabulary of 50,257 tokens. It is downloaded if it is not cached."""
     torch.manual_seed(0)
-    model = Gpt2.create(ModelSettings(pretrained="distilbert/distilgpt2"), (), None)
+    model = Pretrained(pretrained="distilbert/distilgpt2").create(())
     model.to(bench.device).eval()
     texts = load(DataSettings.build({"format": "synthetic"})).train
     prompts, _ = model.prompts(texts[: bench.size(64, 2048)], None)

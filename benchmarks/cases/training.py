@@ -16,7 +16,8 @@ from drg.settings import TrainSettings
 from drg.training.step import Stepper
 from drg.training.supervised import supervised
 
-SETTINGS = TrainSettings(beta=0.6)
+BETA = 0.6
+SETTINGS = TrainSettings.build({"beta": BETA})
 
 
 class Steps:
@@ -32,7 +33,7 @@ class Steps:
 
     def loop(self, dtype: torch.dtype, *, compiled: bool = False) -> PaddedLoop:
         opening = self.model.vocabulary.opening
-        return PaddedLoop(self.model.lm, opening, SETTINGS.beta, dtype, compiled=compiled)
+        return PaddedLoop(self.model.lm, opening, BETA, dtype, compiled=compiled)
 
     def ours(self, stepper: Stepper, batches: list[range]) -> None:
         for batch in batches:

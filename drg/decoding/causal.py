@@ -12,10 +12,11 @@ from drg.decoding.search import Rules
 from drg.decoding.session import Prompt
 from drg.errors import InputError
 from drg.hardware import dtype_of
+from drg.models.families import Family
 from drg.models.text.cache import CausalRunner
 from drg.models.text.support import require_supported
 from drg.models.text.trunk import Trunk
-from drg.settings import DecodeSettings, ModelSettings
+from drg.settings import DecodeSettings
 
 
 def decode(
@@ -41,7 +42,7 @@ def decode(
     known = [end for end in ends if 0 <= end < trunk.config.vocab_size]
     if known != ends and eos_token_id is not None:
         raise InputError(f"eos_token_id is outside 0 to {trunk.config.vocab_size - 1}")
-    rules = Rules(chosen, chosen.max_new_tokens or ModelSettings().limits.target, tuple(known))
+    rules = Rules(chosen, chosen.max_new_tokens or Family.least_limits.target, tuple(known))
     checked = [
         _checked(number, prompt, trunk, rules.steps) for number, prompt in enumerate(prompts)
     ]

@@ -56,17 +56,17 @@ class ScoreSettings(Settings):
             object.__setattr__(self, "metric", self._variant(columns))
 
     @classmethod
-    def keys(cls) -> list[str]:
-        return [*super().keys(), "metrics", *Metric.users()]
+    def section_keys(cls) -> list[str]:
+        return [*cls.keys(), "metrics", *Metric.users()]
 
     @classmethod
     def build(cls, given: Mapping[str, Any]) -> Self:
         """`metrics` names more metrics. A list for one of their settings gives a column each."""
         kinds = [Metric.find(name, "metrics") for name in _listed(given.get("metrics") or [])]
-        own = [spec.name for spec in cls.declared()]
-        if given.keys() - cls.keys():
+        own = cls.keys()
+        if given.keys() - cls.section_keys():
             discover()
-        cls.refuse_unknown(given, cls.keys())
+        cls.refuse_unknown(given, cls.section_keys())
         for key, names in Metric.users().items():
             if key in own:
                 raise cls.error(key, f"cannot also be a setting of {names[0]}; rename it there")

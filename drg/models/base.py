@@ -3,8 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -13,27 +11,17 @@ from drg.data.samples import Sample
 from drg.decoding.search import Rules
 from drg.decoding.session import Prompt, Runner
 from drg.metrics.cider import UNWEIGHTED, Cider
+from drg.models.families import Family
 from drg.models.features import FeatureCache
 from drg.models.vocabulary import Vocabulary
-from drg.settings import FAMILIES, DecodeSettings, ModelSettings
+from drg.settings import DecodeSettings
 
 
 class ReportModel(nn.Module, ABC):
-    settings: ModelSettings
+    settings: Family
     vocabulary: Vocabulary
     outputs: int  # the number of logits, which may exceed the vocabulary
     cider: Cider = UNWEIGHTED  # with the document frequencies of the training targets
-
-    @classmethod
-    @abstractmethod
-    def create(
-        cls, settings: ModelSettings, samples: Sequence[Sample], features: FeatureCache | None
-    ) -> Self:
-        """The model before training, with a vocabulary and token limits for these samples."""
-
-    @classmethod
-    @abstractmethod
-    def load(cls, name: str | Path, settings: ModelSettings) -> Self: ...
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
@@ -72,8 +60,3 @@ class ReportModel(nn.Module, ABC):
         steps = settings.max_new_tokens or self.settings.limits.target
         banned = self.vocabulary.banned(self.outputs)
         return Rules(settings, steps, (self.vocabulary.end,), banned, self.cider)
-
-
-def family_of(settings: ModelSettings) -> type[ReportModel]:
-    family: type[ReportModel] = resolve_name(FAMILIES[settings.family].model)
-    return family

@@ -18,8 +18,9 @@ from safetensors.torch import load_model, save_model
 from drg.errors import InputError
 from drg.hub import fetch_if_it_has
 from drg.metrics.cider import Cider
-from drg.models.base import ReportModel, family_of
-from drg.settings import DecodeSettings, ModelSettings, Recipe
+from drg.models.base import ReportModel
+from drg.models.families import Family
+from drg.settings import DecodeSettings, Recipe
 
 FORMAT = 1
 _CARD = "drg.json"
@@ -44,8 +45,7 @@ def load(name: str | Path) -> tuple[list[ReportModel], DecodeSettings]:
     """A checkpoint's members and default decoder. A foreign text model gets default settings."""
     name = fetch_if_it_has(name, _CARD)
     card = _read_card(Path(name))
-    settings = ModelSettings.build(card["model"])
-    members = [family_of(settings).load(name, settings)]
+    members = [Family.build(card["model"]).load(name)]
     if "train" in card:
         try:
             members[0].cider = Cider.load(Path(name, _FREQUENCIES))

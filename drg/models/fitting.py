@@ -4,20 +4,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from drg.data import Dataset
+from drg.models.families import Family, ImageFamily, Pretrained
 from drg.models.image.preprocessing import Preprocessing
 from drg.models.limits import with_limits
 from drg.models.token_counts import TokenCounts, count_tokens, vocabulary_key
-from drg.settings import ModelSettings
 
 
 @dataclass(frozen=True)
 class Fit:
-    settings: ModelSettings  # with its token limits filled in
+    settings: Family  # with its token limits filled in
     identity: list[str]  # what else decides the weights; empty for most models
     notes: list[str]  # for the user: limits that were raised, and texts that are still cut
 
 
-def fit_to_data(models: Iterable[ModelSettings], data: Dataset) -> dict[ModelSettings, Fit]:
+def fit_to_data(models: Iterable[Family], data: Dataset) -> dict[Family, Fit]:
     """For pinned settings. Training fills in the same limits by itself."""
     counted: dict[object, TokenCounts] = {}
     fits = {}
@@ -28,7 +28,7 @@ def fit_to_data(models: Iterable[ModelSettings], data: Dataset) -> dict[ModelSet
         sources = tokens.sources.get("train", [])
         fitted = with_limits(settings, sources, tokens.targets, tokens.capacity)
         identity = ["added characters"] if tokens.added else []
-        if settings.reads_images:
+        if isinstance(settings, ImageFamily):
             identity += Preprocessing.of(settings.backbone, str(settings.revision)).identity()
         fits[settings] = Fit(fitted, identity, _notes(settings, fitted, tokens))
     return fits
@@ -41,8 +41,8 @@ def features_identity(backbone: str, revision: str, views: int, data: Dataset) -
     return [revision, *Preprocessing.of(backbone, revision).identity(), *["one view"] * one_view]
 
 
-def _notes(given: ModelSettings, fitted: ModelSettings, tokens: TokenCounts) -> list[str]:
-    name, notes = given.pretrained or given.family, []
+def _notes(given: Family, fitted: Family, tokens: TokenCounts) -> list[str]:
+    name, notes = given.weights if isinstance(given, Pretrained) else given.name, []
     if tokens.added:
         notes.append(f"{name}: characters added to its vocabulary: {tokens.added:,}.")
     sides = {"source": tokens.sources, "target": {"train": tokens.targets}}

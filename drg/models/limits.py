@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from drg.data.samples import Sample
-from drg.settings import ModelSettings
-from drg.settings.recipe import MOST_TOKENS
+from drg.models.families import Family
+from drg.models.families.base import MOST_TOKENS
 
 if TYPE_CHECKING:
     from drg.models.vocabulary import Vocabulary
+
+F = TypeVar("F", bound=Family)
 
 _UNLIMITED = 2**31
 _HEADROOM = 1.25  # for sources to come that are longer than any in training
@@ -46,8 +48,8 @@ class Capacity(NamedTuple):
 
 
 def fitted(
-    settings: ModelSettings, vocabulary: "Vocabulary", samples: Sequence[Sample], capacity: Capacity
-) -> ModelSettings:
+    settings: F, vocabulary: "Vocabulary", samples: Sequence[Sample], capacity: Capacity
+) -> F:
     """`with_limits` for training samples. A side whose limit is given is not counted."""
     counts_sources = settings.max_source_tokens is None and not settings.reads_images
     sources = [sample.source for sample in samples if counts_sources]
@@ -56,8 +58,8 @@ def fitted(
 
 
 def with_limits(
-    settings: ModelSettings, sources: Sequence[int], targets: Sequence[int], capacity: Capacity
-) -> ModelSettings:
+    settings: F, sources: Sequence[int], targets: Sequence[int], capacity: Capacity
+) -> F:
     """Fill in the limits that were not given, so that texts of these lengths fit if they can."""
     given, least = (settings.max_source_tokens, settings.max_target_tokens), settings.limits
     longest = max(sources, default=1) or 1, max(targets, default=1) or 1
@@ -68,7 +70,7 @@ def with_limits(
     if excess > 0:
         raise settings.error(
             "max_source_tokens",
-            f"and max_target_tokens exceed what {settings.pretrained} can attend to; "
+            f"and max_target_tokens exceed what {settings.weights} can attend to; "
             f"lower them by {excess}, or leave them out",
         )
     limits = fixed

@@ -10,8 +10,8 @@ import tokenizers
 from drg.cache import cache_folder
 from drg.data import Dataset
 from drg.models import tokenization
+from drg.models.families import Family, ImageFamily, Transformer
 from drg.models.limits import Capacity
-from drg.settings import ModelSettings
 
 # Raise it when the same data and model would give other counts.
 _VERSION = 1
@@ -24,14 +24,14 @@ class TokenCounts(NamedTuple):
     capacity: Capacity
 
 
-def vocabulary_key(settings: ModelSettings) -> tuple[object, ...]:
+def vocabulary_key(settings: Family) -> tuple[object, ...]:
     """Pinned settings with equal keys have the same counts."""
-    if settings.pretrained:
-        return settings.pretrained, settings.revision
-    return settings.vocab_size, settings.reads_images
+    if isinstance(settings, Transformer | ImageFamily):
+        return settings.vocab_size, settings.reads_images
+    return settings.weights, settings.revision
 
 
-def count_tokens(settings: ModelSettings, data: Dataset) -> TokenCounts:
+def count_tokens(settings: Family, data: Dataset) -> TokenCounts:
     key = json.dumps([tokenizers.__version__, vocabulary_key(settings), data.digests])
     path = cache_folder() / f"token-counts-v{_VERSION}" / hashlib.sha256(key.encode()).hexdigest()
     with suppress(OSError, ValueError):
@@ -44,18 +44,18 @@ def count_tokens(settings: ModelSettings, data: Dataset) -> TokenCounts:
     return counts
 
 
-def _count(settings: ModelSettings, data: Dataset) -> TokenCounts:
+def _count(settings: Family, data: Dataset) -> TokenCounts:
     texts = tokenization.texts_of(data.train, sources=not settings.reads_images)
     capacity, added = Capacity(), list[str]()
-    if settings.pretrained is None:
+    if isinstance(settings, Transformer | ImageFamily):
         tokenizer = tokenization.learn(texts, settings.vocab_size)
     else:
         # These load torch, which takes seconds.
         from drg.models.pretrained import load_config
         from drg.models.vocabulary import Vocabulary
 
-        config = load_config(settings.pretrained, settings.revision)
-        vocabulary = Vocabulary.load(settings.pretrained, settings.revision)
+        config = load_config(str(settings.weights), settings.revision)
+        vocabulary = Vocabulary.load(str(settings.weights), settings.revision)
         tokenizer, added = tokenization.with_characters(vocabulary.backend, texts)
         capacity = Capacity.of(config, vocabulary)
     splits = {} if settings.reads_images else {"train": data.train, **data.splits}

@@ -58,6 +58,11 @@ class Settings:
         return [spec.name for spec in cls.declared()]
 
     @classmethod
+    def section_keys(cls) -> list[str]:
+        """Every key that its section of a grid may have, those of components included."""
+        return cls.keys()
+
+    @classmethod
     def build(cls, given: Mapping[str, Any]) -> Self:
         """Like the constructor, but a misspelt key gets a suggestion."""
         cls.refuse_unknown(given, cls.keys())

@@ -2,13 +2,11 @@
 
 from drg.registry import Value
 from drg.settings.decode import DECODERS, DecodeSettings
-from drg.settings.recipe import FAMILIES, ModelSettings, Recipe, TrainSettings
+from drg.settings.recipe import Recipe, TrainSettings
 
 __all__ = [
     "DECODERS",
-    "FAMILIES",
     "DecodeSettings",
-    "ModelSettings",
     "Recipe",
     "TrainSettings",
     "Value",

@@ -2,108 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
-from drg.hub import revision_of
-from drg.registry import PRECISIONS, Settings, Value, setting
+from drg.losses import Contrastive, Loss, SourceLoss
+from drg.models.families import Family
+from drg.registry import PRECISIONS, Settings, Value, discover, setting
 
-# Raise it when the same settings and data would give other weights.
+# Raise it when the same settings and data would give other weights in every family.
 TRAINING_VERSION = 1
-
-MOST_TOKENS = 100_000
-
-
-class Limits(NamedTuple):
-    source: int
-    target: int
-
-
-@dataclass(frozen=True)
-class Family:
-    model: str  # module:class, imported when it is used
-    reads: Literal["text", "images"]
-    model_defaults: Mapping[str, Value] = field(default_factory=dict)
-    train_defaults: Mapping[str, Value] = field(default_factory=dict)
-
-
-_IMAGE_MODEL = {"width": 1024, "heads": 8, "dropout": 0.5}
-_IMAGE_TRAIN = {"epochs": 60, "lr": 1e-4, "weight_decay": 0.0, "batch_size": 8}
-
-_TEXT_ONLY = ("beta", "source_loss", "masking", "denoise_epochs")
-
-FAMILIES = {
-    "gpt2": Family("drg.models.text.families:Gpt2", "text"),
-    "bart": Family("drg.models.text.families:Bart", "text"),
-    "xlinear": Family(
-        "drg.models.image.xlinear:XLinear", "images", {**_IMAGE_MODEL, "layers": 4}, _IMAGE_TRAIN
-    ),
-    "topdown": Family("drg.models.image.topdown:TopDown", "images", _IMAGE_MODEL, _IMAGE_TRAIN),
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelSettings(Settings):
-    section: ClassVar[str] = "model"
-
-    family: str = setting("gpt2", choices=FAMILIES)
-    pretrained: str | None = setting(None, off=True)
-    backbone: str = setting("microsoft/resnet-101")
-    revision: str | None = setting(None, off=True)
-    views: int = setting(2, at_least=1, at_most=16)
-    layers: int = setting(6, at_least=1, at_most=256)
-    width: int = setting(768, at_least=2, at_most=65_536)
-    heads: int = setting(12, at_least=1)
-    dropout: float = setting(0.1, at_least=0, below=1)
-    vocab_size: int = setting(4096, at_least=300, at_most=1_000_000)
-    # None is filled in from the training data, by drg.models.limits.
-    max_source_tokens: int | None = setting(None, off=True, at_least=1, at_most=MOST_TOKENS)
-    max_target_tokens: int | None = setting(None, off=True, at_least=1, at_most=MOST_TOKENS)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if "heads" not in self.unused() and self.width % self.heads:
-            raise self.error(
-                "width", f"({self.width}) must be a multiple of model.heads ({self.heads})"
-            )
-
-    @property
-    def reads_images(self) -> bool:
-        return FAMILIES[self.family].reads == "images"
-
-    @property
-    def limits(self) -> Limits:
-        """The token limits. One that is not filled in yet is the paper's."""
-        target = 114 if self.reads_images else 80
-        return Limits(self.max_source_tokens or 230, self.max_target_tokens or target)
-
-    @property
-    def weights_key(self) -> str:
-        """The setting that may name pretrained weights: a hub name or a folder."""
-        return "backbone" if self.reads_images else "pretrained"
-
-    def resolved(self) -> dict[str, Value]:
-        resolved = super().resolved()
-        if "pretrained" in resolved:
-            del resolved["family"]  # the weights bring their own architecture
-        return resolved
-
-    def unused(self) -> dict[str, str]:
-        if self.reads_images:
-            keys = ["pretrained", "max_source_tokens"]
-            keys += ["layers", "heads"] if self.family == "topdown" else []
-            return dict.fromkeys(keys, f"the {self.family} family does not use it")
-        unused = dict.fromkeys(("backbone", "views"), "it applies only to image families")
-        if self.pretrained is None:
-            return unused | {"revision": "it applies only to a pretrained model"}
-        sizes = ("layers", "width", "heads", "vocab_size")
-        return unused | dict.fromkeys(sizes, "a pretrained model has its own size")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(Settings):
     section: ClassVar[str] = "train"
 
-    beta: float = setting(0.0, at_least=0, at_most=1)
     epochs: int = setting(10, at_least=1, at_most=100_000)
     lr: float = setting(5e-4, above=0)
     weight_decay: float = setting(0.01, at_least=0)
@@ -111,7 +23,6 @@ class TrainSettings(Settings):
     seed: int = setting(0, at_least=0, below=2**63)
     precision: str = setting("auto", choices=PRECISIONS)
     optimizer: str = setting("adamw", choices=("adamw", "muon"), off=True)
-    source_loss: float = setting(0.0, off=True, at_least=0)
     masking: float = setting(0.0, off=True, at_least=0, below=1)
     denoise_epochs: int = setting(0, off=True, at_least=0, at_most=100_000)
     keep_best: bool = setting(False, off=True)
@@ -120,30 +31,69 @@ class TrainSettings(Settings):
     scst_lr: float = setting(1e-5, above=0)
     scst_batch_size: int = setting(2, at_least=1)
     scst_penalty: float = setting(2.0, at_least=0)
+    losses: tuple[Loss, ...] = field(default=(), repr=False)  # those whose weight is above 0
+
+    @classmethod
+    def section_keys(cls) -> list[str]:
+        return [*Loss.users(), *cls.keys()]
+
+    @classmethod
+    def build(cls, given: Mapping[str, Any]) -> Self:
+        if given.keys() - {*cls.keys(), Contrastive.weight_key(), SourceLoss.weight_key()}:
+            discover()
+        cls.refuse_unknown(given, cls.section_keys())
+        for key in Loss.users().keys() & cls.keys():
+            raise cls.error(key, f"cannot also be a setting of {Loss.users()[key][0]}; rename it")
+        # In a fixed order, since that of a sum changes its rounding.
+        losses = (loss.take(given) for _, loss in sorted(Loss.registered().items()))
+        own = {key: given[key] for key in given.keys() & cls.keys()}
+        return cls(**own, losses=tuple(loss for loss in losses if loss.weight))
+
+    def weight(self, kind: type[Loss]) -> float:
+        return sum((loss.weight for loss in self.losses if type(loss) is kind), 0.0)
 
     def unused(self) -> dict[str, str]:
         keys = () if self.scst_epochs else ("scst_lr", "scst_batch_size", "scst_penalty")
-        return dict.fromkeys(keys, "it applies only when train.scst_epochs is above 0")
+        unused = dict.fromkeys(keys, "it applies only when train.scst_epochs is above 0")
+        used = self._loss_settings()
+        for key, (name, *_) in Loss.users().items():
+            if key not in used:
+                weight = Loss.registered()[name].weight_key()
+                unused[key] = f"it applies only when train.{weight} is above 0"
+        return unused
+
+    def in_effect(self) -> dict[str, Any]:
+        return self._loss_settings() | super().in_effect()
+
+    def resolved(self) -> dict[str, Value]:
+        on = {key for loss in self.losses for key in loss.in_effect()} | {"beta", *self.keys()}
+        return {key: value for key, value in super().resolved().items() if key in on}
 
     def require_masking(self) -> None:
         """For a model with an encoder, which sees every token that is not masked."""
-        if self.source_loss and not self.masking:
+        if self.weight(SourceLoss) and not self.masking:
             raise self.error("source_loss", "needs train.masking above 0 in an encoder-decoder")
+
+    def _loss_settings(self) -> dict[str, Any]:
+        off = {loss.weight_key(): 0.0 for loss in Loss.registered().values()}
+        return off | {key: value for loss in self.losses for key, value in loss.in_effect().items()}
 
 
 @dataclass(frozen=True)
 class Recipe:
-    model: ModelSettings
+    model: Family
     train: TrainSettings
 
     def __post_init__(self) -> None:
-        for key in _TEXT_ONLY:
-            if self.model.reads_images and getattr(self.train, key):
-                raise self.train.error(key, "applies only to text models; leave it out")
-        if self.model.family == "bart":
-            self.train.require_masking()
-        if self.train.beta and self.model.dropout == 0:
-            raise self.train.error(
+        train = self.train
+        text_only = [loss.weight_key() for loss in train.losses]
+        text_only += [key for key in ("masking", "denoise_epochs") if getattr(train, key)]
+        if self.model.reads_images and text_only:
+            raise train.error(text_only[0], "applies only to text models; leave it out")
+        if self.model.has_encoder:
+            train.require_masking()
+        if train.weight(Contrastive) and self.model.dropout == 0:
+            raise train.error(
                 "beta",
                 "above 0 needs dropout to tell a target's two views apart; "
                 "set model.dropout above 0, or beta to 0",
@@ -152,19 +102,12 @@ class Recipe:
     @classmethod
     def build(cls, model: Mapping[str, Any], train: Mapping[str, Any]) -> Self:
         """Fill what is not given with the model family's defaults."""
-        family = FAMILIES[ModelSettings.build({"family": model.get("family", "gpt2")}).family]
-        return cls(
-            ModelSettings.build({**family.model_defaults, **model}),
-            TrainSettings.build({**family.train_defaults, **train}),
-        )
+        family = Family.build(model)
+        return cls(family, TrainSettings.build({**family.train_defaults, **train}))
 
     def pinned(self) -> Self:
         """Fix the pretrained weights, if any, to their present revision."""
-        name = getattr(self.model, self.model.weights_key)
-        if name is None:
-            return self
-        revision = revision_of(name, self.model.revision, key=f"model.{self.model.weights_key}")
-        return replace(self, model=replace(self.model, revision=revision))
+        return replace(self, model=self.model.pinned())
 
     def base(self) -> Self | None:
         """The cross-entropy stage that an SCST recipe starts from."""
@@ -191,4 +134,9 @@ class Recipe:
         if self.model.revision is not None:
             # The revision names the weights, wherever their folder is moved.
             resolved["model"].pop(self.model.weights_key, None)
-        return {"version": TRAINING_VERSION, **resolved}
+        # A component's first built-in version goes without saying.
+        parts = (self.model, *self.train.losses)
+        code = {
+            f"{one.kind} {one.name}": one.code() for one in parts if one.code() != {"version": 1}
+        }
+        return {"version": TRAINING_VERSION, **resolved, **code}

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from drg.decoding.session import Prompt
 from drg.errors import InputError
 from drg.hardware import upload
+from drg.losses import Contrastive, Predictions
+from drg.losses.contrastive import Views
 from drg.models.kernels import IGNORED, cross_entropy
 from drg.models.text.base import TextTrunk
 from drg.models.text.likelihood import inputs_of, membership, predictions
@@ -20,9 +21,6 @@ from drg.models.text.packing import SIZE_COSTS, Indices, Shape, Stream, lengths_
 from drg.models.vocabulary import Vocabulary
 from drg.settings import TrainSettings
 from drg.training.stage import Batch, Sizes
-from drg.training.terms import Predictions, Term
-
-TEMPERATURE = 0.05
 
 
 class _Counts(NamedTuple):
@@ -45,9 +43,7 @@ class Clpce:
         targets: Sequence[list[int]],
         vocabulary: Vocabulary,
         settings: TrainSettings,
-        terms: Mapping[str, Term] | None = None,
     ) -> None:
-        """Each of `terms` is added to the loss, and logged under its name."""
         if trunk.sees_ahead:
             settings.require_masking()
         self.trunk = trunk.train()
@@ -55,17 +51,20 @@ class Clpce:
         self.targets = targets
         self.vocabulary = vocabulary
         self.settings = settings
-        self.terms = {name: term for name, term in (terms or {}).items() if term.weight}
-        share = 1 - settings.beta
-        weights = {"ce": share, "source": share * settings.source_loss, "cl": settings.beta}
-        if taken := self.terms.keys() & {*weights, "validation"}:
+        self.losses = settings.losses
+        if taken := {loss.name for loss in self.losses} & {"ce", "validation"}:
             raise InputError(f"a loss cannot be named {min(taken)}, which the curve has already")
-        weights |= {name: term.weight for name, term in self.terms.items()}
+        # β takes its share from the cross-entropy, the source's included.
+        share = 1 - settings.weight(Contrastive)
+        weights = {"ce": share}
+        for loss in sorted(self.losses, key=lambda loss: loss.reads):
+            weights[loss.name] = loss.weight * (share if loss.reads == "sources" else 1)
         self.weights = {name: weight for name, weight in weights.items() if weight}
         self.parts = tuple(self.weights)
-        self.capturable = trunk.capturable and not self.terms
+        self._reads = {loss.reads for loss in self.losses if loss.name in self.parts}
+        self.capturable = trunk.capturable and "targets" not in self._reads
         self.costs = np.concatenate([_COUNT_COSTS, *[SIZE_COSTS] * (1 + trunk.sees_ahead)])
-        self._predicts = "ce" in self.parts or bool(self.terms)
+        self._predicts = "ce" in self.parts or "targets" in self._reads
         self._lengths = lengths_of(prompts), lengths_of(targets)
 
     def __len__(self) -> int:
@@ -74,7 +73,7 @@ class Clpce:
     def _roles(self, indices: Sequence[int]) -> tuple[list[int], list[int]]:
         """The samples whose targets are predicted, and those that get two contrastive views."""
         # Batches are shuffled, so their first half is a random one.
-        viewed = indices[: max(1, len(indices) // 2)] if "cl" in self.parts else []
+        viewed = indices[: max(1, len(indices) // 2)] if "views" in self._reads else []
         return list(indices) if self._predicts else [], list(viewed)
 
     def sizes(self, indices: Sequence[int], epoch: int) -> Sizes:
@@ -84,7 +83,7 @@ class Clpce:
         _, stacks = self.trunk.arrange(
             np.concatenate([prompts, np.ones_like(views)]), np.concatenate([targets - 1, views])
         )
-        sources = (prompts - 1).sum() if "source" in self.parts else 0
+        sources = (prompts - 1).sum() if "sources" in self._reads else 0
         if self.trunk.sees_ahead:
             # Masks are drawn later. Less than one batch in a billion has more than this.
             expected = sources * self.settings.masking
@@ -111,10 +110,10 @@ class Clpce:
         if targets:
             predictors, arrays["labels"] = predictions(stream, targets, counts.labels)
             wanted.append(predictors)
-        if self.terms:
+        if "targets" in self._reads:
             lengths = lengths_of(targets)
             arrays["target_mask"] = np.arange(lengths.max()) < lengths[:, None]
-        if "source" in self.parts:
+        if "sources" in self._reads:
             places = self._source_places(stream, prompts, masked)[: counts.source_labels]
             predictors = places if self.trunk.sees_ahead else places - 1
             wanted.append(stream.padded(predictors, counts.source_labels))
@@ -145,40 +144,36 @@ class Clpce:
         hidden = self.trunk.run_packed(tensors, batch.layout, tensors["wanted"])
         counts = [len(tensors.get(name, ())) for name in ("labels", "source_labels")]
         targets, sources, views = hidden.split([*counts, len(hidden) - sum(counts)])
+        given: dict[str, Predictions | Views] = {}
         parts = {}
         if self._predicts:
             logits = self.trunk.logits(targets)
-            parts = self._terms(targets, logits, tensors)
-            if "ce" in self.parts:
-                parts["ce"] = cross_entropy(logits, tensors["labels"])
-        if "source" in self.parts:
-            parts["source"] = cross_entropy(self.trunk.logits(sources), tensors["source_labels"])
-        if "cl" in self.parts:
-            with torch.autocast(hidden.device.type, enabled=False):
-                parts["cl"] = simcse(tensors["pooling"] @ views.float(), tensors["kinds"])
+            if "targets" in self._reads:
+                given["targets"] = _by_sample(targets, logits, tensors)
+            parts["ce"] = cross_entropy(logits, tensors["labels"])
+        if "sources" in self._reads:
+            row = sources, self.trunk.logits(sources), tensors["source_labels"]
+            given["sources"] = Predictions(*(tensor[None] for tensor in row))
+        with torch.autocast(hidden.device.type, enabled=False):
+            if "views" in self._reads:
+                given["views"] = Views(tensors["pooling"] @ views.float(), tensors["kinds"])
+            for loss in (loss for loss in self.losses if loss.name in self.parts):
+                part = parts[loss.name] = loss(given[loss.reads])
+                if not isinstance(part, Tensor) or part.ndim:
+                    raise InputError(f"the loss {loss.name} must return a scalar tensor")
         weighted = [weight * parts[name] for name, weight in self.weights.items()]
         return torch.stack([sum(weighted[1:], weighted[0]), *(parts[name] for name in self.parts)])
 
-    def _terms(
-        self, hidden: Tensor, logits: Tensor, tensors: Mapping[str, Tensor]
-    ) -> dict[str, Tensor]:
-        if not self.terms:
-            return {}
-        mask = tensors["target_mask"]
-        count = int(mask.sum())
 
-        def by_sample(packed: Tensor, padding: int) -> Tensor:
-            rows = packed.new_full((*mask.shape, *packed.shape[1:]), padding)
-            return rows.index_put_((mask,), packed[:count])
+def _by_sample(hidden: Tensor, logits: Tensor, tensors: Mapping[str, Tensor]) -> Predictions:
+    mask = tensors["target_mask"]
+    count = int(mask.sum())
 
-        labels = by_sample(tensors["labels"], IGNORED)
-        given = Predictions(by_sample(hidden.float(), 0), by_sample(logits, 0), labels)
-        with torch.autocast(mask.device.type, enabled=False):
-            values = {name: term.loss(given) for name, term in self.terms.items()}
-        for name, value in values.items():
-            if not isinstance(value, Tensor) or value.ndim:
-                raise InputError(f"the loss {name} must return a scalar tensor, such as a mean")
-        return values
+    def rows(packed: Tensor, padding: int) -> Tensor:
+        empty = packed.new_full((*mask.shape, *packed.shape[1:]), padding)
+        return empty.index_put_((mask,), packed[:count])
+
+    return Predictions(rows(hidden.float(), 0), rows(logits, 0), rows(tensors["labels"], IGNORED))
 
 
 def _pooling(texts: list[list[int]], rows: int, columns: int) -> dict[str, NDArray[Any]]:
@@ -187,17 +182,3 @@ def _pooling(texts: list[list[int]], rows: int, columns: int) -> dict[str, NDArr
     pooling = membership(lengths, columns) / lengths.clip(1)[:, None].astype(np.float32)
     kinds = padded(np.array([texts.index(text) for text in texts]), rows, IGNORED)
     return {"pooling": pooling, "kinds": np.tile(kinds, 2)}
-
-
-def simcse(vectors: Tensor, kinds: Tensor) -> Tensor:
-    """Each vector must pick its twin, half the rows away.
-
-    Equal kinds are equal texts, and a negative kind is padding.
-    """
-    rows = torch.arange(len(vectors), device=vectors.device)
-    twins = (rows + len(rows) // 2) % len(rows)
-    unit = functional.normalize(vectors, dim=1)
-    # Neither the vector itself nor another copy of its text is a negative.
-    barred = ((kinds[:, None] == kinds) | (kinds < 0)) & (twins[:, None] != rows)
-    similarity = (unit @ unit.T / TEMPERATURE).masked_fill(barred, -math.inf)
-    return functional.cross_entropy(similarity, twins.masked_fill(kinds < 0, IGNORED))

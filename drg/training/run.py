@@ -11,7 +11,6 @@ from drg.errors import InputError
 from drg.hardware import default_device, device_name, dtype_of, precision_of
 from drg.metrics.cider import Cider
 from drg.models import checkpoint
-from drg.models.base import family_of
 from drg.models.features import FeatureCache
 from drg.settings import Recipe
 from drg.training.denoising import denoising_first
@@ -58,7 +57,7 @@ def train(
     dtype = dtype_of(settings.precision, device)
     torch.manual_seed(settings.seed)
     if base is None:
-        model = family_of(recipe.model).create(recipe.model, samples, features)
+        model = recipe.model.create(samples, features)
     else:
         (model,), _ = checkpoint.load(base)
     model.to(device).train()

@@ -14,7 +14,7 @@ Rule: TypeAlias = dict[tuple[str, str], list[Any]]  # a section and a name, to t
 class Exclusions:
     def __init__(self, document: Document, sections: Mapping[str, type[Settings]]) -> None:
         self._document = document
-        self._names = {name: section.keys() for name, section in sections.items()}
+        self._names = {name: section.section_keys() for name, section in sections.items()}
         self._rules = [
             dict(self._conditions(("exclude", index), given))
             for index, given in enumerate(document.content.get("exclude") or [])

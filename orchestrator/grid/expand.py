@@ -7,15 +7,16 @@ from itertools import product
 from typing import Any
 
 from drg.errors import InputError, SettingError, suggest
-from drg.registry import Settings
-from drg.settings import DecodeSettings, ModelSettings, Recipe, TrainSettings
+from drg.models.families import Family
+from drg.registry import Settings, discover
+from drg.settings import DecodeSettings, Recipe, TrainSettings
 from orchestrator.grid.document import Document, Key, dotted
 from orchestrator.grid.exclude import Exclusions
 
 MAX_CELLS = 50_000
 
 SECTIONS: dict[str, type[Settings]] = {
-    section.section: section for section in (ModelSettings, TrainSettings, DecodeSettings)
+    section.section: section for section in (Family, TrainSettings, DecodeSettings)
 }
 
 
@@ -54,9 +55,8 @@ class _Block:
         return self.document.error(key, f"{dotted(key)} {problem}")
 
     def _axis(self, name: str, value: Any) -> list[Any]:
-        known = self.section.keys()
-        if name not in known:
-            homes = [home for home, section in SECTIONS.items() if name in set(section.keys())]
+        if name not in (known := self.section.section_keys()):
+            homes = [home for home, section in SECTIONS.items() if name in section.section_keys()]
             remedy = f"move it under {' or '.join(homes)}" if homes else suggest(name, known)
             raise self.error(name, f"is not a setting; {remedy}")
         values = value if isinstance(value, list) else [value]
@@ -69,6 +69,7 @@ class _Block:
 
 def expand(document: Document) -> tuple[list[Cell], dict[Recipe, Key]]:
     """The grid's cells in the order written, and the `model` mapping that each recipe is from."""
+    discover()
     models, trains, decodes = (_blocks(document, name) for name in SECTIONS)
     _limit(document, "model and train", _size(models) * _size(trains))
     _limit(document, "decode", _size(decodes))
@@ -80,10 +81,12 @@ def expand(document: Document) -> tuple[list[Cell], dict[Recipe, Key]]:
         block.refuse_unused()
     _limit(document, "model, train and decode", len(recipes) * len(decoders))
 
-    by_decoder = [exclusions.matching({"decode": in_effect(decoder)}) for decoder in decoders]
+    by_decoder = [exclusions.matching({"decode": decoder.in_effect()}) for decoder in decoders]
     cells = []
     for recipe in recipes:
-        rules = exclusions.matching({s.section: in_effect(s) for s in (recipe.model, recipe.train)})
+        rules = exclusions.matching(
+            {s.section: s.in_effect() for s in (recipe.model, recipe.train)}
+        )
         for decoder, others in zip(decoders, by_decoder, strict=True):
             if not exclusions.drops(rules & others):
                 cells.append(Cell(recipe, decoder))
@@ -139,9 +142,3 @@ def _decoders(blocks: list[_Block]) -> list[DecodeSettings]:
             block.note_use(settings)
             found.setdefault(repr(settings.resolved()), settings)
     return list(found.values())
-
-
-def in_effect(settings: Settings) -> dict[str, Any]:
-    """Unlike `resolved`, this keeps the settings that are switched off."""
-    unused = settings.unused()
-    return {name: value for name, value in vars(settings).items() if name not in unused}

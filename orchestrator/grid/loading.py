@@ -12,8 +12,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from drg.data import DataSettings
 from drg.errors import InputError, SettingError, suggest
 from drg.metrics import ScoreSettings
+from drg.models.families import Family
 from drg.registry import Settings
-from drg.settings import Recipe
 from orchestrator.grid.document import Document, Key, read_document
 from orchestrator.grid.expand import SECTIONS, Cell, expand
 
@@ -69,9 +69,7 @@ def load_grid(path: Path) -> Grid:
     recipes = dict.fromkeys(cell.recipe for cell in cells)
     # Pinning hashes a model's folder, so recipes that share a model do it once.
     models = {recipe.model: recipe for recipe in recipes}
-    fixed = {
-        model: _pin(recipe, document, origins[recipe]).model for model, recipe in models.items()
-    }
+    fixed = {model: _pin(model, document, origins[recipe]) for model, recipe in models.items()}
     pinned = {recipe: replace(recipe, model=fixed[recipe.model]) for recipe in recipes}
     return Grid(document, name, data, score, [Cell(pinned[c.recipe], c.decode) for c in cells])
 
@@ -103,24 +101,20 @@ def _layout_error(document: Document, kind: str, key: Key) -> InputError:
         return document.error((), f"has no {name} section; add one, such as {{format: synthetic}}")
     if kind != "extra_forbidden":
         return document.error(key, f"{name} {_Layout.model_fields[name].description}")
-    sections: list[type[Settings]] = [*SECTIONS.values(), ScoreSettings]
-    homes = ["data"] if name in DataSettings.section_keys() else []
-    homes += [section.section for section in sections if name in set(section.keys())]
+    sections: list[type[Settings]] = [DataSettings, *SECTIONS.values(), ScoreSettings]
+    homes = [section.section for section in sections if name in section.section_keys()]
     remedy = f"indent it under {' or '.join(homes)}" if homes else ""
     return document.error(
         key, f"{name} is not a section; {remedy or suggest(name, _Layout.model_fields)}"
     )
 
 
-def _pin(recipe: Recipe, document: Document, origin: Key) -> Recipe:
-    key = recipe.model.weights_key
-    name = getattr(recipe.model, key)
+def _pin(model: Family, document: Document, origin: Key) -> Family:
     with blame(document, origin):
-        if name is not None:
+        if (name := model.weights) is not None:
             folder = document.path.resolve().parent / Path(name).expanduser()
             if folder.is_dir():
-                model = recipe.model.build(vars(recipe.model) | {key: str(folder.resolve())})
-                recipe = replace(recipe, model=model)
-            elif Path(name).is_dir() or name.startswith((".", "/", "~")):
-                raise recipe.model.error(key, f"names no folder: looked for {folder}")
-        return recipe.pinned()
+                return model.pinned(folder.resolve())
+            if Path(name).is_dir() or name.startswith((".", "/", "~")):
+                raise model.error(model.weights_key, f"names no folder: looked for {folder}")
+        return model.pinned()

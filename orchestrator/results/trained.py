@@ -9,7 +9,8 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from drg.errors import InputError
-from drg.settings import DecodeSettings, ModelSettings
+from drg.models.families import Family
+from drg.settings import DecodeSettings
 from orchestrator.results.naming import find_trial
 from orchestrator.store import Store, queries
 from workers import checkpoints
@@ -19,7 +20,7 @@ from workers.storage import Location
 @dataclass(frozen=True)
 class TrialModel:
     trial_id: str
-    model: ModelSettings
+    model: Family
     decode: DecodeSettings
     checkpoint: Location
     weights: str
@@ -44,7 +45,7 @@ def find_trained(store: Store, name: str, sweep: str | None = None) -> TrialMode
         )
     return TrialModel(
         trial.id,
-        ModelSettings.build(model.settings["model"]),
+        Family.build(model.settings["model"]),
         DecodeSettings.build(trial.settings),
         Location(model.checkpoint),
         model.weights,

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from drg.baselines import BASELINES_VERSION
 from drg.data import Dataset, load
+from drg.models.families import Family, ImageFamily
 from drg.models.fitting import features_identity, fit_to_data
-from drg.settings import DecodeSettings, ModelSettings, Recipe, Value
+from drg.settings import DecodeSettings, Recipe, Value
 from orchestrator.grid import Grid
 from orchestrator.grid.loading import blame
 from orchestrator.grid.varied import differences
@@ -97,7 +98,7 @@ class Plan:
     def worker_paths(self) -> list[Path]:
         """Model folders, and an image of each split. Text reaches workers through Ray instead."""
         settings = [model.recipe.model for model in self.models.values()]
-        names = {getattr(one, one.weights_key) or "" for one in settings}
+        names = {one.weights or "" for one in settings}
         folders = [Path(name) for name in sorted(names) if Path(name).is_absolute()]
         splits = (self.data.train, *self.data.splits.values())
         return folders + [image.path for split in splits for image in split[0].images[:1]]
@@ -151,12 +152,14 @@ def make_plan(grid: Grid) -> Plan:
     return Plan(grid, data, models, trials, baselines)
 
 
-def _backbone(recipe: Recipe, models: Iterable[ModelSettings]) -> Backbone | None:
+def _backbone(recipe: Recipe, models: Iterable[Family]) -> Backbone | None:
     model = recipe.model
-    if not model.reads_images:
+    if not isinstance(model, ImageFamily):
         return None
     assert model.revision, "the grid pins every backbone"
-    views = max(other.views for other in models if other.revision == model.revision)
+    views = max(
+        m.views for m in models if isinstance(m, ImageFamily) and m.revision == model.revision
+    )
     return Backbone(model.backbone, model.revision, views)
 
 
@@ -174,4 +177,4 @@ def _check_inputs(grid: Grid, data: Dataset) -> None:
             problem = "reads text, but the data gives images; use an image family, such as xlinear"
         else:
             continue
-        raise grid.document.error(("model", "family"), f"model.family {model.family} {problem}")
+        raise grid.document.error(("model", "family"), f"model.family {model.name} {problem}")

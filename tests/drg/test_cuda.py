@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import drg
-from drg.settings import DECODERS, FAMILIES, Recipe
+from drg.models.families import Family
+from drg.settings import DECODERS, Recipe
 from drg.training import resume
 from drg.training.run import train
 from tests.drg import pictures, tiny
@@ -42,7 +43,7 @@ def test_decoding_does_not_wait_for_each_token(decoder):
 
 def prepared(family, folder):
     model = {"family": family, "layers": 1, "width": 32, "heads": 2, "dropout": 0}
-    if FAMILIES[family].reads == "text":
+    if not Family.find(family, "family").reads_images:
         return model, tiny.samples(), None
     samples, cache = pictures.studies(folder), pictures.cache(folder)
     cache.ensure(samples)

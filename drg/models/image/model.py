@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -16,26 +16,25 @@ from drg.decoding.search import Rules
 from drg.decoding.session import Prompt
 from drg.errors import InputError
 from drg.models.base import ReportModel
+from drg.models.families import ImageFamily
 from drg.models.features import FeatureCache
-from drg.models.image.network import Network
 from drg.models.image.preprocessing import Preprocessing
 from drg.models.image.session import ImageRunner
 from drg.models.limits import Capacity, fitted
 from drg.models.surgery import freeze, twin
 from drg.models.tokenization import texts_of
 from drg.models.vocabulary import Vocabulary
-from drg.settings import ModelSettings
 
 _STATISTICS = 512  # studies from which the features' mean and spread are taken
 
 
 class ImageModel(ReportModel):
-    architecture: ClassVar[type[Network]]
+    settings: ImageFamily
     features: FeatureCache  # the one behind the latest prompts
 
     def __init__(
         self,
-        settings: ModelSettings,
+        settings: ImageFamily,
         vocabulary: Vocabulary,
         views: int,
         channels: int,
@@ -48,11 +47,11 @@ class ImageModel(ReportModel):
         self.channels = channels
         self.preprocessing = preprocessing or Preprocessing()
         self.outputs = len(vocabulary)
-        self.network = self.architecture(settings, views * channels, self.outputs)
+        self.network = settings.network(views * channels, self.outputs)
 
     @classmethod
     def create(
-        cls, settings: ModelSettings, samples: Sequence[Sample], features: FeatureCache | None
+        cls, settings: ImageFamily, samples: Sequence[Sample], features: FeatureCache | None
     ) -> Self:
         features = _required(features, samples)
         vocabulary = Vocabulary.learn(texts_of(samples, sources=False), settings.vocab_size)
@@ -65,7 +64,7 @@ class ImageModel(ReportModel):
         return model
 
     @classmethod
-    def load(cls, name: str | Path, settings: ModelSettings) -> Self:
+    def load(cls, name: str | Path, settings: ImageFamily) -> Self:
         folder = Path(name)
         inputs = json.loads((folder / "inputs.json").read_bytes())
         preprocessing = Preprocessing(**inputs.pop("preprocessing", {}))

@@ -7,9 +7,9 @@ from typing import ClassVar, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from drg.models.families import ImageFamily
 from drg.models.image.unroll import StepLinear
 from drg.models.kernels import Dropout
-from drg.settings import ModelSettings
 
 Tensors: TypeAlias = tuple[Tensor, ...]
 
@@ -57,7 +57,7 @@ class Standardise(nn.Module):
 class Network(nn.Module, ABC):
     states: ClassVar[int]  # how many tensors a step hands to the next
 
-    def __init__(self, settings: ModelSettings, channels: int, tokens: int) -> None:
+    def __init__(self, settings: ImageFamily, channels: int, tokens: int) -> None:
         super().__init__()
         self.width = width = settings.width
         self.drop = Dropout(settings.dropout)

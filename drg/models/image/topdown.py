@@ -2,16 +2,15 @@
 
 from torch import Tensor, nn
 
-from drg.models.image.model import ImageModel
+from drg.models.families import ImageFamily
 from drg.models.image.network import Lstm, Network, Tensors
 from drg.models.image.unroll import StepLinear
-from drg.settings import ModelSettings
 
 
 class TopDownNetwork(Network):
     states = 4
 
-    def __init__(self, settings: ModelSettings, channels: int, tokens: int) -> None:
+    def __init__(self, settings: ImageFamily, channels: int, tokens: int) -> None:
         super().__init__(settings, channels, tokens)
         width = settings.width
         self.lower = Lstm(3 * width, width)
@@ -31,7 +30,3 @@ class TopDownNetwork(Network):
         weights = self.score((keys + self.query(lower[0])[:, :, None]).tanh())[..., 0].softmax(-1)
         upper = self.upper((weights @ regions, lower[0]), *upper)
         return upper[0], (*lower, *upper)
-
-
-class TopDown(ImageModel):
-    architecture = TopDownNetwork

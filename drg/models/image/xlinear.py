@@ -4,11 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from drg.models.image.model import ImageModel
+from drg.models.families import XLinear
 from drg.models.image.network import Celu, Lstm, Network, Tensors
 from drg.models.image.unroll import StepLinear
 from drg.models.kernels import Dropout
-from drg.settings import ModelSettings
 
 # The paper's other two dropout rates, as shares of its main rate of 0.5.
 _JOINT_DROPOUT = 0.1 / 0.5
@@ -18,7 +17,7 @@ _REFINE_DROPOUT = 0.3 / 0.5
 class Projection(nn.Module):
     """GroupNorm(CELU(Wz)) with one group a head, as [..., heads, head width]."""
 
-    def __init__(self, settings: ModelSettings, linear: type[nn.Linear]) -> None:
+    def __init__(self, settings: XLinear, linear: type[nn.Linear]) -> None:
         super().__init__()
         self.linear = nn.Sequential(linear(settings.width, settings.width), Celu())
         self.gain = nn.Parameter(torch.ones(settings.heads, settings.width // settings.heads))
@@ -31,7 +30,7 @@ class Projection(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, settings: ModelSettings, linear: type[nn.Linear] = nn.Linear) -> None:
+    def __init__(self, settings: XLinear, linear: type[nn.Linear] = nn.Linear) -> None:
         super().__init__()
         head = settings.width // settings.heads
         self.query, self.gate = Projection(settings, linear), Projection(settings, linear)
@@ -59,7 +58,7 @@ class Block(nn.Module):
 
 
 class EncoderLayer(nn.Module):
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: XLinear) -> None:
         super().__init__()
         width = settings.width
         self.block = Block(settings)
@@ -78,7 +77,7 @@ class EncoderLayer(nn.Module):
 
 
 class Encoder(nn.Module):
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: XLinear) -> None:
         super().__init__()
         width = settings.width
         self.layers = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.layers))
@@ -97,7 +96,7 @@ class Encoder(nn.Module):
 class XLinearNetwork(Network):
     states = 3
 
-    def __init__(self, settings: ModelSettings, channels: int, tokens: int) -> None:
+    def __init__(self, settings: XLinear, channels: int, tokens: int) -> None:
         super().__init__(settings, channels, tokens)
         width = settings.width
         self.encoder = Encoder(settings)
@@ -122,7 +121,3 @@ class XLinearNetwork(Network):
         for module in self.modules():
             if isinstance(module, Block):
                 module.joint_drop.p = 0
-
-
-class XLinear(ImageModel):
-    architecture = XLinearNetwork

@@ -1,6 +1,5 @@
 """The text families: a network from scratch, or any pretrained one that can be run."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +8,6 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 from transformers import (
-    AutoModelForCausalLM,
-    AutoModelForSeq2SeqLM,
     PreTrainedConfig,
     PreTrainedModel,
 )
@@ -20,6 +17,7 @@ from drg.decoding.ancestral import draw
 from drg.decoding.search import Rules
 from drg.decoding.session import Prompt
 from drg.models.base import ReportModel
+from drg.models.families import Pretrained, TextFamily, Transformer
 from drg.models.kernels import without_gradients
 from drg.models.limits import Capacity, fitted
 from drg.models.pretrained import load_pretrained, save_pretrained
@@ -31,7 +29,7 @@ from drg.models.text.support import require_supported
 from drg.models.text.trunk import Trunk
 from drg.models.tokenization import texts_of
 from drg.models.vocabulary import Vocabulary
-from drg.settings import DecodeSettings, ModelSettings
+from drg.settings import DecodeSettings
 
 # The names under which architectures keep their dropout rates.
 _DROPOUTS = (
@@ -41,7 +39,9 @@ _DROPOUTS = (
 
 
 class TextModel(ReportModel):
-    def __init__(self, settings: ModelSettings, vocabulary: Vocabulary, lm: PreTrainedModel):
+    settings: TextFamily
+
+    def __init__(self, settings: TextFamily, vocabulary: Vocabulary, lm: PreTrainedModel):
         super().__init__()
         self.settings = settings
         self.vocabulary = vocabulary
@@ -53,32 +53,30 @@ class TextModel(ReportModel):
         longest = len(self._before) + settings.limits.source + len(self._after)
         self._room = self.runner(None).trunk.room(longest)
 
-    @staticmethod
-    @abstractmethod
-    def configure(settings: ModelSettings, vocabulary: Vocabulary) -> PreTrainedConfig:
-        """The family's network, for training from scratch."""
+    @classmethod
+    def from_scratch(cls, settings: Transformer, samples: Sequence[Sample]) -> Self:
+        vocabulary = Vocabulary.learn(texts_of(samples), settings.vocab_size)
+        settings = fitted(settings, vocabulary, samples, Capacity())
+        config = settings.configure(vocabulary)
+        _set_dropout(config, settings.dropout)
+        kind = settings.architecture(config)
+        # An Auto class has no constructor.
+        return cls(settings, vocabulary, getattr(kind, "from_config", kind)(config))
 
     @classmethod
-    def create(cls, settings: ModelSettings, samples: Sequence[Sample], features: object) -> Self:
-        texts = texts_of(samples)
-        if settings.pretrained is None:
-            vocabulary = Vocabulary.learn(texts, settings.vocab_size)
-            settings = fitted(settings, vocabulary, samples, Capacity())
-            config = cls.configure(settings, vocabulary)
-            _set_dropout(config, settings.dropout)
-            return cls(settings, vocabulary, _auto(config).from_config(config))
-        name, revision = settings.pretrained, settings.revision
-        lm = load_pretrained(_auto, name, revision, lambda c: _set_dropout(c, settings.dropout))
+    def from_pretrained(cls, settings: Pretrained, samples: Sequence[Sample]) -> Self:
+        name, revision, rate = str(settings.pretrained), settings.revision, settings.dropout
+        lm = load_pretrained(settings.architecture, name, revision, lambda c: _set_dropout(c, rate))
         stock = Vocabulary.load(name, revision)
-        vocabulary = stock.covering(texts)
+        vocabulary = stock.covering(texts_of(samples))
         if len(vocabulary) > len(stock):
             _add_embeddings(lm, range(len(stock), len(vocabulary)))
         settings = fitted(settings, vocabulary, samples, Capacity.of(lm.config, vocabulary))
         return cls(settings, vocabulary, lm)
 
     @classmethod
-    def load(cls, name: str | Path, settings: ModelSettings) -> Self:
-        lm, vocabulary = load_pretrained(_auto, name, None), Vocabulary.load(name)
+    def load(cls, name: str | Path, settings: TextFamily) -> Self:
+        lm, vocabulary = load_pretrained(settings.architecture, name, None), Vocabulary.load(name)
         if settings.max_source_tokens is None:
             # A model from elsewhere. A causal one keeps half of its positions for the output.
             capacity = Capacity.of(lm.config, vocabulary)
@@ -116,10 +114,6 @@ class TextModel(ReportModel):
             outputs, _ = draw(runner, prompts, rules, count)
         repeated = [prompt for prompt in prompts for _ in range(count)]
         return outputs, sequence_log_probs(runner.trunk, repeated, outputs, rules.banned)
-
-
-def _auto(config: PreTrainedConfig) -> Any:
-    return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
 
 
 def _set_dropout(config: PreTrainedConfig, rate: float) -> None:

@@ -10,10 +10,11 @@ import drg
 from drg.data import Dataset, Sample
 from drg.errors import InputError
 from drg.models import token_counts
+from drg.models.families import Family
 from drg.models.fitting import fit_to_data
 from drg.models.limits import Capacity, with_limits
 from drg.models.vocabulary import Vocabulary
-from drg.settings import ModelSettings, Recipe
+from drg.settings import Recipe
 from drg.training.run import train
 from tests.drg import tiny
 
@@ -76,7 +77,7 @@ def pretrained(folder, model, tokenizer, **train):
 )
 def test_limits_fit_the_texts_as_far_as_the_model_can_attend(given, longest, capacity, limits):
     sources, targets = ([1, length] for length in longest)
-    assert with_limits(ModelSettings(**given), sources, targets, capacity).limits == limits
+    assert with_limits(Family.build(given), sources, targets, capacity).limits == limits
 
 
 def test_data_that_fits_the_papers_limits_is_named_as_if_they_were_given():

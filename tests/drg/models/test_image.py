@@ -8,11 +8,12 @@ import drg
 from drg.decoding.ancestral import draw
 from drg.decoding.engine import decode_all
 from drg.decoding.search import Rules
+from drg.models.families import XLinear
 from drg.models.features import FeatureCache
 from drg.models.image.session import ImageRunner
 from drg.models.image.topdown import TopDownNetwork
 from drg.models.image.xlinear import Block, XLinearNetwork
-from drg.settings import DECODERS, DecodeSettings, ModelSettings, Recipe
+from drg.settings import DECODERS, DecodeSettings, Recipe
 from drg.training.run import train
 from drg.training.teacher import TeacherForcing, own_share
 from tests.drg import pictures, tiny
@@ -22,7 +23,7 @@ from tests.drg.tiny import END
 MAPS = torch.randn(5, 7, 12, generator=torch.Generator().manual_seed(0))
 PROMPTS = [(i,) for i in range(5)]
 OPENING = 1
-SMALL = ModelSettings(family="xlinear", width=16, heads=2, layers=2, dropout=0)
+SMALL = XLinear(width=16, heads=2, layers=2, dropout=0)
 
 
 def maps(prompts):

@@ -13,11 +13,14 @@ import pytest
 import drg
 from drg.data import Image, Sample
 from drg.models.checkpoint import FORMAT
+from drg.models.families import Family
 from drg.models.features import FeatureCache
 from drg.models.image.preprocessing import Preprocessing
-from drg.settings import FAMILIES, DecodeSettings, Recipe
+from drg.settings import DecodeSettings, Recipe
 from drg.training.run import train
 
+# A pretrained model is saved as those from scratch are.
+FAMILIES = Family.registered().keys() - {"pretrained"}
 SAVED = Path(__file__).with_name("saved")
 TARGETS = ["7 8 9", "10 7", "11"]
 SAMPLES = [

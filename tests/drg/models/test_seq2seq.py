@@ -8,11 +8,12 @@ import drg
 from drg.decoding.engine import decode_all
 from drg.decoding.search import Rules
 from drg.errors import InputError
+from drg.losses.contrastive import simcse
 from drg.models.text.likelihood import sequence_log_probs
 from drg.models.text.memory import Seq2SeqRunner
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.settings import DECODERS, DecodeSettings, TrainSettings
-from drg.training.clpce import Clpce, simcse
+from drg.training.clpce import Clpce
 from drg.training.run import train
 from tests.drg import tiny
 from tests.drg.decoding import oracle
@@ -66,7 +67,9 @@ def test_packed_pairs_have_the_stock_probabilities_and_gradients(model):
 
 def test_the_contrastive_loss_pools_the_decoder_over_a_target_without_its_source(model):
     markers = SimpleNamespace(opening=1, end=END, mask=0)
-    objective = Clpce(Seq2SeqTrunk(model), PROMPTS, TARGETS, markers, TrainSettings(beta=1))
+    objective = Clpce(
+        Seq2SeqTrunk(model), PROMPTS, TARGETS, markers, TrainSettings.build({"beta": 1})
+    )
     pooled = [stock(model, [1], target)[1][-len(target) - 1 :].mean(0) for target in TARGETS[:5]]
     slow = simcse(torch.stack(pooled * 2), torch.arange(10) % 5)
     ours = objective.loss(objective.batch(range(11), 1))[0]

@@ -32,7 +32,7 @@ def texts(count, median, longest, seed):
 
 
 def stage_of(kind, recipe):
-    settings = TrainSettings(**recipe)
+    settings = TrainSettings.build(recipe)
     seq2seq = kind in ("bart", "t5")
     trunk = Seq2SeqTrunk(tiny.seq2seq(kind)) if seq2seq else Trunk(tiny.causal_lm(kind))
     sources = texts(1003, 70, 230, 0)

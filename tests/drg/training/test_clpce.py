@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -5,12 +6,13 @@ import torch
 from torch.nn import functional
 
 from drg.errors import InputError
+from drg.losses import Loss
+from drg.losses.contrastive import simcse
 from drg.models.text.likelihood import sequence_log_probs
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.models.text.trunk import Trunk
 from drg.settings import TrainSettings
-from drg.training.clpce import Clpce, simcse
-from drg.training.terms import Term
+from drg.training.clpce import Clpce
 from tests.drg import tiny
 
 PROMPTS = tiny.prompts(11)
@@ -21,9 +23,11 @@ MASK = 0
 STEADY = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
 
 
-def clpce(trunk, terms=None, **settings):
+def clpce(trunk, *losses, **given):
     markers = SimpleNamespace(opening=OPENING, end=tiny.END, mask=MASK)
-    return Clpce(trunk, PROMPTS, TARGETS, markers, TrainSettings(**settings), terms)
+    settings = TrainSettings.build(given)
+    settings = replace(settings, losses=(*settings.losses, *losses))
+    return Clpce(trunk, PROMPTS, TARGETS, markers, settings)
 
 
 def token_losses(model, prompt, target):
@@ -137,14 +141,18 @@ def test_padding_to_larger_sizes_changes_no_loss_or_gradient(kind, beta, count, 
 def test_an_extra_term_sees_each_samples_predictions_and_is_logged(beta):
     model, seen = tiny.causal_lm(**STEADY), []
 
-    def first_token(given):
-        seen.append(given)
-        return functional.cross_entropy(given.logits[:, 0], given.labels[:, 0])
+    class First(Loss):
+        name = "first"
 
-    terms = {"first": Term(0.25, first_token), "unused": Term(0, lambda given: 1 / 0)}
-    objective = clpce(Trunk(model), terms, beta=beta)
-    loss, own, first = objective.loss(objective.batch(range(11), 1))
-    assert objective.parts == ("cl" if beta else "ce", "first") and not objective.capturable
+        def __call__(self, given):
+            seen.append(given)
+            return functional.cross_entropy(given.logits[:, 0], given.labels[:, 0])
+
+    objective = clpce(Trunk(model), First(weight=0.25), beta=beta)
+    loss, *values = objective.loss(objective.batch(range(11), 1))
+    parts = dict(zip(objective.parts, values, strict=True))
+    first, own = parts.pop("first"), parts.pop("cl" if beta else "ce")
+    assert not parts and not objective.capturable
     slow = torch.stack([token_losses(model, *p)[0] for p in zip(PROMPTS, TARGETS, strict=True)])
     torch.testing.assert_close((loss, first), (own + 0.25 * first, slow.mean()))
     weights = model.transformer.wpe.weight
@@ -160,6 +168,7 @@ def test_an_extra_term_sees_each_samples_predictions_and_is_logged(beta):
     ("name", "message"), [("ce", "cannot be named ce"), ("mine", "mine must return a scalar")]
 )
 def test_a_faulty_term_is_named(name, message):
+    faulty = type("Faulty", (Loss,), {"name": name, "__call__": lambda _, given: given.logits})
     with pytest.raises(InputError, match=message):
-        objective = clpce(Trunk(tiny.causal_lm()), {name: Term(1, lambda given: given.logits)})
+        objective = clpce(Trunk(tiny.causal_lm()), faulty(weight=1))
         objective.loss(objective.batch(range(11), 1))

@@ -3,7 +3,6 @@ from dataclasses import replace
 import pytest
 
 from drg.data.samples import Sample
-from drg.models.base import family_of
 from drg.settings import Recipe
 from drg.training.denoising import denoising_first
 from drg.training.supervised import supervised
@@ -18,7 +17,7 @@ def test_every_source_is_rebuilt_before_the_task_starts(family):
         {"family": family, "layers": 1, "width": 8, "heads": 1},
         {"denoise_epochs": 2, "epochs": 3, "batch_size": 1},
     )
-    model = family_of(recipe.model).create(recipe.model, PAIRS, None)
+    model = recipe.model.create(PAIRS, None)
     task = supervised(model, model.prompts(PAIRS, None)[0], model.targets(PAIRS)[0], recipe.train)
     stage = denoising_first(task, model, PAIRS + UNLABELLED, recipe.train)
 

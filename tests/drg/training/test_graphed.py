@@ -9,7 +9,6 @@ import pytest
 import torch
 
 from drg import graphs
-from drg.models.base import family_of
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.models.text.trunk import Trunk
 from drg.settings import Recipe, TrainSettings
@@ -49,7 +48,9 @@ def text_stage(kind, device, dropout):
         trunk = Trunk(model)
     targets = [[*ids, tiny.END] for ids in tiny.prompts(14, seed=1)]
     markers = SimpleNamespace(opening=1, end=tiny.END, mask=0)
-    settings = TrainSettings(beta=0.6, source_loss=0.3, masking=0.2 if dropout else 1e-9)
+    settings = TrainSettings.build(
+        {"beta": 0.6, "source_loss": 0.3, "masking": 0.2 if dropout else 1e-9}
+    )
     objective = Clpce(trunk, tiny.prompts(14), targets, markers, settings)
     return model, Stage(objective, 3, 4, 1e-3, linear_schedule)
 
@@ -61,7 +62,7 @@ def image_stage(kind, device, dropout, folder):
     samples = [replace(s, target=s.target * words.randint(1, 2)) for s in samples]
     sizes = {"family": kind, "layers": 1, "width": 16, "heads": 2, "dropout": dropout}
     recipe = Recipe.build(sizes, {"epochs": 3, "batch_size": 4, "lr": 1e-3})
-    model = family_of(recipe.model).create(recipe.model, samples, cache).to(device)
+    model = recipe.model.create(samples, cache).to(device)
     pairs = model.prompts(samples, cache)[0], model.targets(samples)[0]
     return model, supervised(model, *pairs, recipe.train)
 

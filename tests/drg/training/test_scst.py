@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-from drg.models.base import family_of
 from drg.settings import Recipe
 from drg.training.scst import DRAWS, scst_stage
 from tests.drg import pictures, tiny
@@ -17,7 +16,7 @@ def build(family, folder, **train):
         model | {"layers": 1, "width": 16, "heads": 2}, {"scst_epochs": 30, **train}
     )
     torch.manual_seed(0)
-    model = family_of(recipe.model).create(recipe.model, samples, cache)
+    model = recipe.model.create(samples, cache)
     return model, scst_stage(
         model, model.prompts(samples, cache)[0], model.targets(samples)[0], recipe.train
     )

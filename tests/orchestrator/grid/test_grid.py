@@ -20,7 +20,11 @@ def read(folder, text, head=DATA):
 
 def cells(grid):
     return [
-        (cell.recipe.train.beta, cell.decode.decoder, cell.decode.resolved().get("rho"))
+        (
+            cell.recipe.train.resolved()["beta"],
+            cell.decode.decoder,
+            cell.decode.resolved().get("rho"),
+        )
         for cell in grid.cells
     ]
 

@@ -1,0 +1,71 @@
+"""What a model family is: a grid's `model` section, and the way to its models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+from drg.hub import revision_of
+from drg.registry import Choice, Value, setting
+
+if TYPE_CHECKING:
+    from drg.data.samples import Sample
+    from drg.models.base import ReportModel
+    from drg.models.features import FeatureCache
+
+MOST_TOKENS = 100_000
+
+
+class Limits(NamedTuple):
+    source: int
+    target: int
+
+
+class Family(Choice):
+    kind = "family"
+    section = "model"
+    default = "gpt2"
+    needs = ("gpu",)
+    reads_images: ClassVar[bool] = False
+    has_encoder: ClassVar[bool] = False  # whether that is known before its weights are read
+    weights_key: ClassVar[str]  # the setting that may name pretrained weights
+    train_defaults: ClassVar[Mapping[str, Value]] = {}
+    least_limits: ClassVar[Limits] = Limits(230, 80)  # the papers'
+
+    revision: str | None = setting(None, off=True)
+    dropout: float = setting(0.1, at_least=0, below=1)
+    # None is filled in from the training data, by drg.models.limits.
+    max_source_tokens: int | None = setting(None, off=True, at_least=1, at_most=MOST_TOKENS)
+    max_target_tokens: int | None = setting(None, off=True, at_least=1, at_most=MOST_TOKENS)
+
+    def create(self, samples: "Sequence[Sample]", features: "FeatureCache | None") -> "ReportModel":
+        """The model before training, with a vocabulary and token limits for these samples."""
+        raise NotImplementedError
+
+    def load(self, folder: str | Path) -> "ReportModel":
+        raise NotImplementedError
+
+    @property
+    def weights(self) -> str | None:
+        """The hub name or folder of its pretrained weights."""
+        name: str | None = getattr(self, self.weights_key)
+        return name
+
+    @property
+    def limits(self) -> Limits:
+        least = self.least_limits
+        return Limits(
+            self.max_source_tokens or least.source, self.max_target_tokens or least.target
+        )
+
+    def pinned(self, folder: Path | None = None) -> Self:
+        """With its pretrained weights fixed to their present revision, and found in `folder`."""
+        name: Any = str(folder) if folder else self.weights
+        if name is None:
+            return self
+        revision = revision_of(name, self.revision, key=f"model.{self.weights_key}")
+        return replace(self, revision=revision, **{self.weights_key: name})
+
+    def check_heads(self, width: int, heads: int) -> None:
+        if width % heads:
+            raise self.error("width", f"({width}) must be a multiple of model.heads ({heads})")

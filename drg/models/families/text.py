@@ -1,0 +1,85 @@
+"""What the families that read text share."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from drg.models.families.base import Family
+from drg.registry import setting
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig
+
+    from drg.data.samples import Sample
+    from drg.models.text.model import TextModel
+    from drg.models.vocabulary import Vocabulary
+
+
+class TextFamily(Family):
+    """Its network is a transformers model, causal or encoder-decoder."""
+
+    weights_key = "pretrained"
+
+    pretrained: str | None = setting(None, off=True)
+
+    def architecture(self, config: "PreTrainedConfig") -> Any:
+        """The transformers class that makes and loads its network."""
+        from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
+
+        return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+
+    def load(self, folder: str | Path) -> "TextModel":
+        from drg.models.text.model import TextModel
+
+        return TextModel.load(folder, self)
+
+
+class Transformer(TextFamily):
+    """A network that is trained from scratch. A family of this kind defines `configure`."""
+
+    layers: int = setting(6, at_least=1, at_most=256)
+    width: int = setting(768, at_least=2, at_most=65_536)
+    heads: int = setting(12, at_least=1)
+    vocab_size: int = setting(4096, at_least=300, at_most=1_000_000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_heads(self.width, self.heads)
+
+    @classmethod
+    def take(cls, given: Mapping[str, Any]) -> Self:
+        if given.get("pretrained") is None:
+            return super().take(given)
+        if not cls.is_built_in():
+            problem = f"cannot go with the family {cls.name}, which trains from scratch"
+            raise cls.error("pretrained", f"{problem}; derive that from drg.Pretrained")
+        # The weights bring their own architecture.
+        return cls.find("pretrained", "family").take(given)
+
+    def unused(self) -> dict[str, str]:
+        return super().unused() | {"revision": "it applies only to a pretrained model"}
+
+    def configure(self, vocabulary: "Vocabulary") -> "PreTrainedConfig":
+        """The network's configuration, as a rule from `config`."""
+        raise NotImplementedError(f"the family {self.name} needs a configure method")
+
+    def config(self, kind: str, vocabulary: "Vocabulary", **options: Any) -> "PreTrainedConfig":
+        """That of a transformers model type, with this family's size and these markers."""
+        from transformers import AutoConfig
+
+        sizes = {
+            "vocab_size": len(vocabulary),
+            "hidden_size": self.width,
+            "num_hidden_layers": self.layers,
+            "num_attention_heads": self.heads,
+            "max_position_embeddings": sum(self.limits) + 3,
+            "bos_token_id": vocabulary.opening,
+            "eos_token_id": vocabulary.end,
+        }
+        config: PreTrainedConfig = AutoConfig.for_model(kind, **sizes | options)
+        return config
+
+    def create(self, samples: "Sequence[Sample]", features: object = None) -> "TextModel":
+        from drg.models.text.model import TextModel
+
+        return TextModel.from_scratch(self, samples)

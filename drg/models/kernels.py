@@ -20,6 +20,7 @@ IGNORED = -100  # the label of a token that no loss reads
 _LONG = 384
 # Up to this many multiplications, a call into oneDNN costs more than it saves.
 _TINY = 2**20
+_SMALL = 2**15  # likewise, for the elements of a softmax
 # Not cuDNN's, which recent GPUs prefer: it builds a plan for every new shape.
 ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -41,12 +42,30 @@ def dropout(x: Tensor, p: float) -> Tensor:
         return x
     if static(x.device):
         return functional.dropout(x, p)
+    dropped: Tensor = _Dropout.apply(x, p)
+    return dropped
+
+
+def _kept(like: Tensor, p: float) -> Tensor:
+    """Ones, and a share `p` of zeros."""
     # torch draws a double for each element on the CPU; 16 bits from SFC64 are ten times cheaper.
     source = np.random.SFC64(int(torch.randint(2**62, ())))
-    bits = source.random_raw(-(-x.numel() // 4)).view(np.uint16)[: x.numel()]
-    keep = torch.from_numpy((bits >= int(p * 2**16)).view(np.uint8))
-    # Scaling the product, since the factor itself would be rounded in half precision.
-    return (x * keep.view(x.shape).to(x.dtype)).mul_(1 / (1 - p))
+    bits = source.random_raw(-(-like.numel() // 4)).view(np.uint16)[: like.numel()]
+    kept = torch.from_numpy((bits >= int(p * 2**16)).view(np.uint8))
+    return kept.view(like.shape).to(like.dtype)
+
+
+class _Dropout(torch.autograd.Function):
+    """One pass each way. The mask is not scaled, since half precision would round the factor."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, p: float) -> Tensor:
+        ctx.kept, ctx.scale = _kept(x, p), 1 / (1 - p)
+        return torch.addcmul(x.new_zeros(()), x, ctx.kept, value=ctx.scale)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return torch.addcmul(gradient.new_zeros(()), gradient, ctx.kept, value=ctx.scale), None
 
 
 class Dropout(nn.Dropout):
@@ -66,9 +85,56 @@ def attend(
             )
     if bias is None:
         bias = query.new_full((queries, queries), -math.inf).triu_(1)
-    # On short contiguous operands, two batched products are several times faster than that kernel.
-    scores = torch.add(bias, query @ key.contiguous().mT, alpha=scale)
-    return dropout(scores.softmax(-1), p) @ value
+    mixed: Tensor = _ShortAttention.apply(query, key, value, bias, scale, p)
+    return mixed
+
+
+class _ShortAttention(torch.autograd.Function):
+    """On short sequences, batched products are several times faster than the CPU's flash kernel.
+
+    Written out, they take their factors for free and go over the scores as seldom as they can.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scale: float, p: float
+    ) -> Tensor:
+        ctx.batch, ctx.bias, ctx.scale, ctx.gain = query.shape[:2], bias.shape, scale, 1 / (1 - p)
+        query, key, value = (x.contiguous().flatten(0, 1) for x in (query, key, value))
+        scores = query.new_empty(*ctx.batch, query.size(1), key.size(1)).copy_(bias).flatten(0, 1)
+        weights = _softmax(scores.baddbmm_(query, key.mT, alpha=scale))
+        kept = _kept(weights, p) if p else None
+        used = weights if kept is None else torch.mul(weights, kept, out=scores)
+        ctx.save_for_backward(query, key, value, weights, kept, used)
+        return _product(used, value, ctx.gain).unflatten(0, ctx.batch)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        query, key, value, weights, kept, used = ctx.saved_tensors
+        gradient = gradient.contiguous().flatten(0, 1)
+        scores = _product(gradient, value.mT, ctx.gain)
+        scores = scores if kept is None else scores.mul_(kept)
+        scores = torch.ops.aten._softmax_backward_data(scores, weights, -1, weights.dtype)
+        gradients = (
+            _product(scores, key, ctx.scale),
+            _product(scores.mT, query, ctx.scale),
+            _product(used.mT, gradient, ctx.gain),
+        )
+        learnt = ctx.needs_input_grad[3]
+        bias = scores.unflatten(0, ctx.batch).sum_to_size(ctx.bias) if learnt else None
+        return *(x.unflatten(0, ctx.batch) for x in gradients), bias, None, None
+
+
+def _softmax(x: Tensor) -> Tensor:
+    # On rows that are no multiple of 32, oneDNN's takes half the time of torch's in bfloat16.
+    if x.dtype == torch.bfloat16 and x.numel() > _SMALL and _can_pack(x):
+        return x.to_mkldnn().softmax(-1).to_dense()
+    return x.softmax(-1)
+
+
+def _product(left: Tensor, right: Tensor, factor: float) -> Tensor:
+    result = left.new_empty(len(left), left.size(1), right.size(2))
+    return result.baddbmm_(left, right, beta=0, alpha=factor)
 
 
 class _TokenLosses(torch.autograd.Function):
@@ -77,6 +143,16 @@ class _TokenLosses(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, labels: Tensor) -> Tensor:
         ctx.counted, places = labels >= 0, labels.clamp(min=0)[:, None]
+        if logits.dtype == torch.bfloat16 and not static(logits.device):
+            # Copying them to float32 would cost a CPU more than all the rest.
+            ctx.errors = errors = _softmax(logits)
+            labelled = torch.arange(len(labels)), places[:, 0]
+            chances = errors[labelled].float().clamp(min=1e-38)
+            # A label's probability may round to 1, but the others still add up to its error.
+            errors[labelled] = 0
+            errors[labelled] = -errors.sum(1)
+            return -chances.log().where(ctx.counted, 0)
+        logits = logits.float()
         probabilities = logits.softmax(1)
         # Reckoned from the likeliest token, whose probability cannot underflow.
         losses: Tensor = logits.amax(1) - logits.gather(1, places)[:, 0]
@@ -86,7 +162,8 @@ class _TokenLosses(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.__dict__.pop("errors").mul_((gradient * ctx.counted)[:, None]), None
+        errors = ctx.__dict__.pop("errors")
+        return errors.mul_((gradient * ctx.counted).to(errors.dtype)[:, None]), None
 
 
 token_losses: Callable[[Tensor, Tensor], Tensor] = _TokenLosses.apply

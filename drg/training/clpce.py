@@ -147,12 +147,12 @@ class Clpce:
         given: dict[str, Predictions | Views] = {}
         parts = {}
         if self._predicts:
-            logits = self.trunk.logits(targets)
+            logits = self.trunk.rounded_logits(targets)
             if "targets" in self._reads:
-                given["targets"] = _by_sample(targets, logits, tensors)
+                given["targets"] = _by_sample(targets, logits.float(), tensors)
             parts["ce"] = cross_entropy(logits, tensors["labels"])
         if "sources" in self._reads:
-            row = sources, self.trunk.logits(sources), tensors["source_labels"]
+            row = sources, self.trunk.rounded_logits(sources), tensors["source_labels"]
             given["sources"] = Predictions(*(tensor[None] for tensor in row))
         with torch.autocast(hidden.device.type, enabled=False):
             if "views" in self._reads:

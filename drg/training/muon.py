@@ -54,19 +54,19 @@ class Muon(torch.optim.Optimizer):
             ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
             # As large as AdamW's updates, so that one rate and one decay serve both.
             size = 0.2 * max(ahead.shape[1:]) ** 0.5
-            updates = _orthogonal(ahead).to(ahead.dtype).contiguous() * (size * group["lr"])
+            updates = _orthogonal(ahead).to(ahead.dtype).mul_(size * group["lr"])
             torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
             torch._foreach_sub_(matrices, updates.unbind())
 
 
 def _orthogonal(x: Tensor) -> Tensor:
     """Newton-Schulz iterations, which bring every singular value of each matrix near 1."""
-    if x.size(1) > x.size(2):
-        return _orthogonal(x.mT).mT
     norms = x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    x = (x / norms).to(dtype_of("auto", x.device)).contiguous()
+    x = (x / norms).to(dtype_of("auto", x.device))
+    wide = x.size(1) <= x.size(2)
     a, b, c = _QUINTIC
     for _ in range(_ITERATIONS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        gram = x @ x.mT if wide else x.mT @ x
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        x = torch.baddbmm(x, *((factor, x) if wide else (x, factor)), beta=a)
     return x

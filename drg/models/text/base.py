@@ -14,7 +14,7 @@ from drg.decoding.session import Prompt
 from drg.errors import InputError
 from drg.models.kernels import Dropout, frozen_linear
 from drg.models.surgery import is_plain
-from drg.models.text.packing import Groups, Indices, Shape, Stream, lengths_of
+from drg.models.text.packing import Groups, Indices, Shape, Stream, fitting, lengths_of
 
 
 def faster(module: nn.Module) -> nn.Module | None:
@@ -66,7 +66,7 @@ class TextTrunk(nn.Module, ABC):
     ) -> Stream:
         """Prompts with their outputs so far, as one stream. Each stack may be given its shape."""
         order, stacks = self.arrange(lengths_of(prompts), lengths_of(outputs))
-        shapes = shapes or [Shape.fitting(lengths, self.device) for lengths in stacks]
+        shapes = shapes or fitting(stacks, self.head.in_features, self.device)
         return self._pack(prompts, outputs, order, shapes)
 
     @abstractmethod
@@ -86,11 +86,14 @@ class TextTrunk(nn.Module, ABC):
 
     def logits(self, hidden: Tensor) -> Tensor:
         """Float32 logits, up to a constant in each row."""
-        if self.frozen_head is not None:
-            logits: Tensor = self.frozen_head(hidden)
-        else:
-            logits = functional.linear(hidden, self._head_weight(None), self.head.bias)
-        return logits.float()
+        return self.rounded_logits(hidden).float()
+
+    def rounded_logits(self, hidden: Tensor) -> Tensor:
+        """The same, in the precision that they are computed in."""
+        if self.frozen_head is None:
+            return functional.linear(hidden, self._head_weight(None), self.head.bias)
+        logits: Tensor = self.frozen_head(hidden)
+        return logits
 
     def _head_weight(self, dtype: torch.dtype | None) -> Tensor:
         weight = self.head.weight

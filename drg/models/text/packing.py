@@ -6,7 +6,7 @@ right, where the causal mask alone keeps the padding out of sight.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,6 +24,8 @@ Groups = tuple[tuple[int, int], ...]  # the rows and padded length of each
 
 # A CPU compiles a kernel for each new shape, so it rounds these sizes up a little.
 _CPU_TOKENS, _CPU_LENGTH, _CPU_ROWS = 64, 16, 8
+# The calls that one more group makes cost a CPU as much as this many scores times their width.
+_CPU_GROUP_COST = 2_000_000
 # The ranks at which a GPU's groups start. They double, so that a long sequence pads few others.
 _GPU_RANKS = np.array([0, 8, 16, 32, 64, 128])
 _GPU_LENGTH = 8  # attention kernels want aligned rows
@@ -34,15 +36,6 @@ class Shape(NamedTuple):
 
     tokens: int
     groups: Groups
-
-    @classmethod
-    def fitting(cls, lengths: Indices, device: torch.device) -> "Shape":
-        """The shape for sequences of these lengths, in the order in which they fill the groups."""
-        if static(device):
-            return cls.of(cls.sizes(lengths))
-        parts = [lengths[at : at + _CPU_ROWS] for at in range(0, len(lengths), _CPU_ROWS)]
-        groups = [(len(part), round_up(int(part.max()) + 1, _CPU_LENGTH)) for part in parts]
-        return cls(round_up(int(lengths.sum()) + 1, _CPU_TOKENS), tuple(groups))
 
     @staticmethod
     def sizes(lengths: Indices) -> Indices:
@@ -73,6 +66,33 @@ class Shape(NamedTuple):
 
 # What each of `Shape.sizes` costs, in tokens. A slot in a group is far cheaper than a token.
 SIZE_COSTS = np.array([1, 0, *0.02 * np.diff(_GPU_RANKS, append=256)])
+
+
+def fitting(stacks: Sequence[Indices], width: int, device: torch.device) -> list[Shape]:
+    """The least shapes for each stack's lengths, in the order in which they fill the groups."""
+    if static(device):
+        return [Shape.of(Shape.sizes(lengths)) for lengths in stacks]
+    lengths = np.stack(stacks, 1)
+    groups: list[tuple[int, Indices]] = []
+    for first in range(0, len(lengths), _CPU_ROWS):
+        members = lengths[first : first + _CPU_ROWS]
+        rows, longest = len(members), (members.max(0) // _CPU_LENGTH + 1) * _CPU_LENGTH
+        if groups:
+            joined = groups[-1][0] + rows, np.maximum(groups[-1][1], longest)
+            added = _scores(*joined) - _scores(*groups[-1]) - _scores(rows, longest)
+            if added * width < _CPU_GROUP_COST:
+                groups[-1] = joined
+                continue
+        groups.append((rows, longest))
+    return [
+        Shape(round_up(total + 1, _CPU_TOKENS), tuple((n, int(each[i])) for n, each in groups))
+        for i, total in enumerate(lengths.sum(0).tolist())
+    ]
+
+
+def _scores(rows: int, lengths: Indices) -> int:
+    """About how many attention scores a group has, on average over its kinds of attention."""
+    return int(rows * lengths.mean() ** 2)
 
 
 @dataclass(frozen=True)
@@ -150,6 +170,7 @@ class Grouping:
     to_groups: Tensor
     to_stream: Tensor
     groups: Groups
+    _maps: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
     def rectangles(self, slots: Tensor) -> list[Tensor]:
         parts = slots.split([rows * length for rows, length in self.groups])
@@ -166,9 +187,37 @@ class Grouping:
             heads._replace(query=query, key=key, value=value).attend(bias)
             for query, key, value, bias in zip(*inputs, each, strict=True)
         ]
-        slots = torch.cat([output.flatten(0, 1) for output in outputs])
-        return _rearrange(slots, self.to_stream, self.to_groups)[None]
+        return self._join(outputs)
 
     def _split(self, x: Tensor) -> list[Tensor]:
-        slots = _rearrange(x.squeeze(0).transpose(0, 1), self.to_groups, self.to_stream)
-        return [part.transpose(1, 2) for part in self.rectangles(slots)]
+        """From [1, heads, tokens, width] to each group's [rows, heads, length, width]."""
+        _, heads, _, width = x.shape
+        tokens = x.transpose(1, 2)
+        if static(x.device):
+            slots = _rearrange(tokens.squeeze(0), self.to_groups, self.to_stream)
+            return [part.transpose(1, 2) for part in self.rectangles(slots)]
+        slots = _rearrange(tokens.reshape(-1, width), *self._by_head(heads))
+        parts = slots.split([rows * heads * length for rows, length in self.groups])
+        shapes = [(rows, heads, length, width) for rows, length in self.groups]
+        return list(map(Tensor.view, parts, shapes))
+
+    def _join(self, parts: list[Tensor]) -> Tensor:
+        """From each group's [rows, length, heads, width] to [1, tokens, heads, width]."""
+        _, _, heads, width = parts[0].shape
+        if static(parts[0].device):
+            slots = torch.cat([part.flatten(0, 1) for part in parts])
+            return _rearrange(slots, self.to_stream, self.to_groups)[None]
+        to_groups, to_stream = self._by_head(heads)
+        slots = torch.cat([part.transpose(1, 2).reshape(-1, width) for part in parts])
+        return _rearrange(slots, to_stream, to_groups).view(1, -1, heads, width)
+
+    def _by_head(self, heads: int) -> tuple[Tensor, Tensor]:
+        """The two maps for single heads, as a CPU's products want a head's tokens together."""
+        if heads not in self._maps:
+            each = torch.arange(heads)
+            slots = self.rectangles(torch.arange(len(self.to_groups)))
+            order = torch.cat([(rows[:, None] * heads + each[:, None]).flatten() for rows in slots])
+            places = torch.empty_like(order).index_copy_(0, order, torch.arange(len(order)))
+            to_groups = (self.to_groups[:, None] * heads + each).flatten()[order]
+            self._maps[heads] = to_groups, places.view(-1, heads)[self.to_stream].flatten()
+        return self._maps[heads]

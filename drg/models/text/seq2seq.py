@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from drg.decoding.session import Prompt
@@ -16,6 +15,23 @@ from drg.models.surgery import freeze, swap, twin
 from drg.models.text.base import TextTrunk, faster
 from drg.models.text.packing import Grouping, Groups, Indices, Shape, Stream, pack
 from drg.models.text.stacks import STACKS, Memory
+
+
+class _HalfNorm(nn.Module):
+    """BART's first norm, after which a CPU that trains in bfloat16 keeps its states in that.
+
+    Otherwise each layer that reads a state would cast it, and cast its gradient back.
+    """
+
+    def __init__(self, norm: nn.Module) -> None:
+        super().__init__()
+        self.norm = norm
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.norm(x)
+        if y.is_cpu and torch.is_autocast_enabled("cpu"):
+            return y.bfloat16() if torch.get_autocast_dtype("cpu") == torch.bfloat16 else y
+        return y
 
 
 class Seq2SeqTrunk(TextTrunk):
@@ -33,11 +49,14 @@ class Seq2SeqTrunk(TextTrunk):
             swap(stack, faster)
             if dtype is not None:
                 freeze(stack, dtype)
+            elif config.model_type == "bart":
+                stack.stock.layernorm_embedding = _HalfNorm(stack.stock.layernorm_embedding)
         # What the decoder reads before an output: BART was trained on two markers.
         lead = config.decoder_start_token_id, getattr(config, "bos_token_id", None)
         self.lead: Prompt = tuple(dict.fromkeys(token for token in lead if token is not None))
         self._scale = config.d_model**-0.5 if getattr(config, "scale_decoder_outputs", False) else 1
-        self._shift: Any = getattr(model, "final_logits_bias", 0)
+        shift = getattr(model, "final_logits_bias", None)  # never trained, and mostly zeros
+        self._shift: Tensor | None = shift if shift is not None and shift.any() else None
 
     @property
     def capturable(self) -> bool:
@@ -47,8 +66,9 @@ class Seq2SeqTrunk(TextTrunk):
         limit: int = getattr(self.config, "max_position_embeddings", 2**31)
         return limit - len(self.lead) if prompt <= limit else limit - prompt
 
-    def logits(self, hidden: Tensor) -> Tensor:
-        return super().logits(hidden * self._scale).add_(self._shift)
+    def rounded_logits(self, hidden: Tensor) -> Tensor:
+        logits = super().rounded_logits(hidden if self._scale == 1 else hidden * self._scale)
+        return logits if self._shift is None else logits + self._shift
 
     def arrange(self, prompts: Indices, outputs: Indices) -> tuple[Indices, list[Indices]]:
         order = np.lexsort((-outputs, -prompts))

@@ -88,7 +88,8 @@ def _has_lines(path: Path, text: str) -> bool:
     """Whether it is JSON Lines, which is often saved as .json."""
     first, _, rest = text.strip().partition("\n")
     named = any(suffix in (".jsonl", ".ndjson") for suffix in map(str.lower, path.suffixes[-2:]))
-    return named or not first or (first.rstrip().endswith("}") and rest.lstrip().startswith("{"))
+    several = first.rstrip().endswith("}") and rest.lstrip().startswith("{")
+    return (named and not first.startswith("[")) or several or not first
 
 
 def _lines(path: Path, text: str) -> dict[int, Record]:

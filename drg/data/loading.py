@@ -42,7 +42,8 @@ def load(settings: DataSettings, folder: Path = Path()) -> Dataset:
         scored = [*splits["val"], *splits["test"]]
         unlabelled = _unlabelled(path, settings, columns, scored, left_out)
     notes = [*grouping, *first.notes]
-    return Dataset(*samples.values(), dict(left_out), unlabelled, columns, notes)
+    train, val, test = samples.values()
+    return Dataset(train, val, test, dict(left_out), unlabelled, columns, notes)
 
 
 def _locate(settings: Format, folder: Path) -> dict[str, Path]:

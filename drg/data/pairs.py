@@ -58,7 +58,8 @@ def read_pairs(
     if key:
         outputs = _joined(outputs, hypotheses, targets, references)
         pairing = " = ".join(dict.fromkeys([left.names[key.left], right.names[key.right]]))
-        if right.is_prose(key.right):  # no report may stand as an id, which messages show
+        # No report may stand as an id, which messages show.
+        if key.right == report or right.is_prose(key.right):
             targets = [row._replace(id=None) for row in targets]
     elif len(outputs) != len(targets):
         raise InputError(

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -123,6 +124,8 @@ def _tidy(table: TableFile) -> TableFile:
 
 
 def _delimited(path: Path, text: str, delimiter: str | None) -> Iterator[Numbered]:
+    if stated := re.match(r"sep=(.)(?=\n)", text):  # a first line that Excel reads
+        text, delimiter = text[stated.end() :], delimiter or stated[1]
     if delimiter is None:
         try:
             # Only the first line: reports are full of commas and semicolons.
@@ -169,8 +172,11 @@ def _workbook(path: Path, sheet: str | None) -> list[Numbered]:
             pages = {page.title: page for page in book.worksheets}
             wanted = [sheet] if sheet in pages else pages
             filled = {name: cells for name in wanted if (cells := _filled(path, pages[name]))}
+    # A sheet of remarks has one column, and no header.
+    tables = {name: rows for name, rows in filled.items() if _has_header(rows)}
+    filled = filled if sheet or not tables else tables
     if sheet not in filled and (sheet is not None or len(filled) > 1):
-        choices = ", ".join(filled or pages)
+        choices = ", ".join(map(str, filled or pages))
         raise SettingError("data.sheet", f"must name a sheet of {path}; choose from {choices}")
     rows = next(iter(filled.values()), {})
     used = {column for cells in rows.values() for column in cells}
@@ -180,6 +186,11 @@ def _workbook(path: Path, sheet: str | None) -> list[Numbered]:
         used.update(range(min(max(used, default=0), _NARROW)))
     columns = sorted(used)
     return [(line, [cells.get(i, "") for i in columns]) for line, cells in rows.items()]
+
+
+def _has_header(rows: dict[int, dict[int, str]]) -> bool:
+    top = list(islice(rows.values(), 20))
+    return any(len(cells) > 1 for cells in top) or any(map(is_usual, top[0].values()))
 
 
 def _filled(path: Path, page: Any) -> dict[int, dict[int, str]]:

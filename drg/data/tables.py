@@ -153,4 +153,5 @@ def _grouping(patients: list[str]) -> list[int]:
 
 def _is_sentence(text: str, words: int = 3) -> bool:
     # Chinese has no spaces between its words.
-    return len(text.split()) >= words or text.endswith((".", "。"))
+    unspaced = sum(character >= "\u3000" for character in text[:50]) > 2 * words
+    return unspaced or len(text.split()) >= words or text.endswith((".", "。"))

@@ -45,7 +45,7 @@ class Format(DataSettings):
 class SectionFormat(Format):
     """A collection of whole reports, whose sections are the source and the target."""
 
-    without = SPLITS
+    without: ClassVar[tuple[str, ...]] = SPLITS
     sections: ClassVar[Sequence[str]]
 
     source: tuple[str, ...] = ()

@@ -17,7 +17,7 @@ _SPLITS = {
 }
 
 
-class Table(Format, name="table"):
+class TableFormat(Format, name="table"):
     source: tuple[str, ...] = ()
     target: tuple[str, ...] = ()
     image: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ from PIL import Image
 
 from drg.data import Sample, files
 from drg.data.formats import openi
+from drg.data.images import inspect_all
 from drg.errors import InputError
 from tests.drg.data.files import by_id, loaded, write_csv
 
@@ -180,6 +181,9 @@ def test_a_report_in_place_of_an_image_is_never_shown(tmp_path, cell):
             with pytest.raises(InputError, match=problem) as caught:
                 loaded(tmp_path, missing_images=missing, **settings)
             assert cell[:4] not in str(caught.value)
+    with pytest.raises(InputError, match="no file's name") as caught:
+        inspect_all([tmp_path / cell])
+    assert cell[:4] not in str(caught.value)
 
 
 def test_parallel_text(tmp_path):

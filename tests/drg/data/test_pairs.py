@@ -136,7 +136,6 @@ def test_no_column_is_scored_against_itself(write):
         ("csv", "output,prediction\na,b\n", "text\nx\n", "both prediction and output"),
         ("csv", "text\na\n", "reference,impression\nx,y\n", "both reference and impression"),
         ("csv", "Outputs,\nid,text\n1,a\n", "id,text\n1,x\n", "line 2 looks like the header"),
-        ("csv", "sep=,\nid,text\n1,a\n", "id,text\n1,x\n", "line 2 looks like the header"),
         ("csv", "id,guess\n1,a\n", "id,text\n1,x\n", "hypothesis must name .* from id, guess"),
         ("json", '{"1": ["a"]}', '{"1": ["x", "y"]}', "several texts for one id"),
     ],

@@ -67,6 +67,11 @@ SAVED = {
     ),
     "guarded.csv": lambda path: write_csv(path, [map(guard, row) for row in TABLE]),
     "guarded.xlsx": lambda path: workbook(path, data=[list(map(guard, row)) for row in TABLE]),
+    "read-me.xlsx": lambda path: workbook(path, notes=[["From the archive."]], data=TABLE),
+    "sep.csv": lambda path: path.write_text(
+        "sep=;\n" + write_csv(path, TABLE, delimiter=";").read_text()
+    ),
+    "array.jsonl": lambda path: path.write_text(json.dumps(RECORDS)),
     "corner.xlsx": stray_corner,
     "table.parquet": lambda path: parquet.write_table(
         pyarrow.table(list(zip(*ROWS, strict=True)), HEADER), path
@@ -93,7 +98,9 @@ def test_another_encoding_is_a_setting_named_in_the_error(tmp_path, encoding):
 
 
 def test_a_workbook_with_two_sheets_needs_one_named(tmp_path):
-    workbook(tmp_path / "t.xlsx", notes=[["x"]], data=[HEADER, *([n, n, 2.5] for n in (1, 2, 3))])
+    workbook(
+        tmp_path / "t.xlsx", notes=[["x", "y"]], data=[HEADER, *([n, n, 2.5] for n in (1, 2, 3))]
+    )
     with pytest.raises(InputError, match=r"data\.sheet .* choose from notes, data"):
         loaded(tmp_path, path="t.xlsx")
     assert by_id(loaded(tmp_path, path="t.xlsx", sheet="data"))["2"] == Sample("2", "2", "2.5")

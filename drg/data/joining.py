@@ -22,7 +22,10 @@ def find_key(left: TableFile, right: TableFile, text: int, named: str | None) ->
     shared = list(_shared(left, right, text))
     keys = [key for key in shared if left.is_unique(key.left) and _identifies(left, right, key)]
     # Row numbers always match, so they cannot make up for ids that do not.
-    if all(_counts(left, key.left) and _counts(right, key.right) for key in keys):
+    telling = [key for key in keys if not (_counts(left, key.left) and _counts(right, key.right))]
+    if any(_same_name(left, right, key) for key in telling):
+        keys = [key for key in keys if _same_name(left, right, key)]
+    elif not telling:
         keys = [key for key in _expected(left, right, text) if key not in shared][:1] or keys
     if len({_pairing(left, right, key) for key in keys}) > 1:
         rivals = " and ".join(dict.fromkeys(right.names[key.right] for key in keys))
@@ -30,8 +33,8 @@ def find_key(left: TableFile, right: TableFile, text: int, named: str | None) ->
     if keys:
         return max(keys, key=lambda key: _rank(right, key.right))
     for key in shared:
-        telling = _same_name(left, right, key) or left.is_prose(key.left)
-        if telling and left.values(key.left) != right.values(key.right):
+        related = _same_name(left, right, key) or left.is_prose(key.left)
+        if related and left.values(key.left) != right.values(key.right):
             raise SettingError(
                 "data.id",
                 f"must name a column of unique ids, as {left.names[key.left] or 'the index'} shows "

@@ -10,6 +10,7 @@ from drg.data import rows as checking
 from drg.data.dataset import Dataset
 from drg.data.formats.base import Contents, Format
 from drg.data.inputs import read_inputs
+from drg.data.names import STUDIES, among
 from drg.data.parsing import kind_of
 from drg.data.rows import Row
 from drg.data.samples import SPLITS, Sample
@@ -115,7 +116,8 @@ def _settle_groups(settings: Format, files: dict[str, Contents]) -> list[str]:
         raise settings.error("group", problem)
     patients = [row.group for file in files.values() for row in file.rows]
     if len(set(patients)) < len(patients):
-        return [f"Each patient in {name} stays in one split; `group: {NONE}` turns that off."]
+        unit = "study" if among(name, STUDIES) else "patient"
+        return [f"Each {unit} in {name} stays in one split; `group: {NONE}` turns that off."]
     # Groups of one would undo the rule that keeps equal sources together.
     for key, file in files.items():
         files[key] = file._replace(rows=[row._replace(group=None) for row in file.rows])

@@ -27,6 +27,7 @@ REFERENCE = Role(
 
 OWN_IDS = ("id", "sample_id")
 IDS = (*OWN_IDS, "dicom_id", "study_id", "uid", "image_id", "accession", "accession_number")
+STUDIES = ("study_id", "uid", "accession", "accession_number")
 
 _PATIENT_ID = "(id|uid|no|nr|num|number|key|code|hash|identifier|mrn|name|#)"
 _PATIENT = re.compile(

@@ -47,8 +47,7 @@ def read_pairs(
     if hypothesis_column is None:
         _refuse_rivals(left, output)
     key = None if one_file else find_key(left, right, output, id_column)
-    # `drgctl samples` exports the patients as group_id.
-    group = right.choose_group(group_column, also=("group_id",))
+    group = right.choose_group(group_column)
     ids = key.right if key else right.choose_id(id_column)
     targets = trimmed(rows.table_rows(right, ids=ids, target=[report], group=group), references)
     outputs = rows.table_rows(left, ids=key.left if key else None, target=[output])

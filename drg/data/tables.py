@@ -124,10 +124,12 @@ class TableFile:
             None,
         )
 
-    def choose_group(self, named: str | None, also: tuple[str, ...] = ()) -> int | None:
+    def choose_group(self, named: str | None) -> int | None:
         """The column of patients."""
         if named:
             return None if named.lower() == NONE else self.require("group", named)
+        # `drgctl samples` exports them as group_id.
+        also = () if self.find("trial_id") is None else ("group_id",)
         found = [
             i
             for i, name in enumerate(self.names)

@@ -15,6 +15,7 @@ from drg.errors import InputError
 class R2Gen(Format, name="r2gen"):
     without = (*SPLITS, *AUTOMATIC_SPLIT)
 
+    group: str | None = None
     encoding: str = "utf-8"
 
     @property
@@ -37,7 +38,6 @@ class R2Gen(Format, name="r2gen"):
             if ids is None or report is None or files is None:
                 raise InputError(f"{path}, each {split} entry needs id, report and image_path")
             images = image_files(table, [files], folder, optional=self.missing_images == "skip")
-            group = table.find("subject_id")
-            group = group if group is not None and any(table.values(group)) else None
+            group = table.choose_group(self.group)
             for row in table_rows(table, ids=ids, target=[report], group=group, images=images):
                 yield row._replace(split=split)

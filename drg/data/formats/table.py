@@ -48,6 +48,8 @@ class TableFormat(Format, name="table"):
             key = "source" if source else "column of images"
             raise self.error("target", f"is also the {key}; name another column")
         ids, group = table.choose_id(self.id, names.OWN_IDS), table.choose_group(self.group)
+        if views and group is None and not (self.group or self.train or self.split_column):
+            group = _repeated_study(table)
         folder, optional = self.image_folder or path.parent, self.missing_images == "skip"
         images = image_files(table, views, folder, optional=optional) if views else None
         rows = table_rows(table, ids=ids, source=source, target=target, group=group, images=images)
@@ -63,6 +65,12 @@ class TableFormat(Format, name="table"):
             note = "The column split is not used; `split_column: split` keeps the file's own split."
             return Contents(rows, columns, [note])
         return Contents(rows, columns)
+
+
+def _repeated_study(table: TableFile) -> int | None:
+    """With a row for each view, a study's views share a report and so must share a split."""
+    found = (i for i in map(table.find, names.STUDIES) if i is not None)
+    return next((i for i in found if all(table.values(i)) and not table.is_unique(i)), None)
 
 
 def _with_splits(rows: list[Row], table: TableFile, name: str) -> Iterable[Row]:

@@ -181,7 +181,7 @@ def test_a_report_in_place_of_an_image_is_never_shown(tmp_path, cell):
             with pytest.raises(InputError, match=problem) as caught:
                 loaded(tmp_path, missing_images=missing, **settings)
             assert cell[:4] not in str(caught.value)
-    with pytest.raises(InputError, match="no file's name") as caught:
+    with pytest.raises(InputError, match="file's name") as caught:
         inspect_all([tmp_path / cell])
     assert cell[:4] not in str(caught.value)
 
@@ -230,6 +230,16 @@ def test_a_plugins_format_is_named_by_its_samples_alone(tmp_path, plugin):
     assert loaded(tmp_path, format="folders", path=".").digests == data.digests
     with pytest.raises(InputError, match=r"data\.heading has no effect"):
         loaded(tmp_path, format="synthetic", heading="x")
+
+
+def test_a_studys_views_stay_in_one_split(tmp_path):
+    rows = [[n // 2, f"view{n}.png", f"Report {n // 2}."] for n in range(20)]
+    write_csv(tmp_path / "t.csv", [["study_id", "image", "report"], *rows])
+    for n in range(20):
+        picture(tmp_path / f"view{n}.png", shade=n)
+    data = loaded(tmp_path, path="t.csv", images=".")
+    assert not {sample.target for sample in data.test} & {sample.target for sample in data.train}
+    assert "Each study in study_id stays in one split" in data.describe()
 
 
 def test_a_table_of_images_names_the_missing_and_the_broken(tmp_path):

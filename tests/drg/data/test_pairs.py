@@ -72,6 +72,12 @@ def test_numbered_outputs_are_not_joined_to_other_numbers(write):
     assert read(outputs, write("r.csv", "case,target\n2,x\n1,y\n")).outputs == ["a", "b"]
 
 
+def test_two_exports_are_joined_on_the_names_that_they_share(write):
+    outputs = write("h.csv", "sample_id,position,hypothesis\n2,0,a\n1,2,c\n0,1,b\n")
+    references = write("r.csv", "sample_id,position,reference\n1,2,z\n2,0,x\n0,1,y\n")
+    assert texts(read(outputs, references)) == [("1", "c", "z"), ("2", "a", "x"), ("0", "b", "y")]
+
+
 def test_coco_results_meet_their_annotations(write):
     annotations = [
         {"id": 7, "image_id": 2, "caption": "y"},

@@ -14,44 +14,41 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
-from drg.training.records import Progress, TrainingResult
-from orchestrator.cluster.resources import Request
-from orchestrator.grid import load_grid
+from drg.training.records import TrainingResult
 from orchestrator.output import print_records
 from orchestrator.store import open_store, queries
-from orchestrator.sweep.plan import make_plan
-from orchestrator.sweep.run import run_sweep
+from orchestrator.sweep import run
 from workers.checkpoints import publish
-from workers.specs import Checkpoint, Decoded, DecodeSpec, Result, Spec, Trained, TrainSpec
-from workers.worker import Worker
+from workers.jobs.base import Workspace
+from workers.jobs.decode import TrialOutputs
+from workers.jobs.train import Train, TrainedModel
+from workers.worker import Assignment, Worker
 
 
 @dataclass
 class StandIn(Worker):
     seconds: float = 0.0
-    _model: Checkpoint | None = None
+    _model: object = None
 
-    def run(self, spec: Spec, on_progress: Callable[[Progress], None]) -> Result:
+    def run(self, work: Assignment, workspace: Workspace, report: object) -> object:
         started = time.time()
         time.sleep(self.seconds)
-        if isinstance(spec, TrainSpec):
-            with self.unfinished.staging() as staging:
+        if isinstance(work.job, Train):
+            with workspace.storage.staging() as staging:
                 folder = staging / "checkpoint"
                 folder.mkdir()
-                (folder / "config.json").write_text(spec.model_id)
-                checkpoint = publish(folder, self.storage, spec.model_id)
-            return Trained(checkpoint, TrainingResult([], self.seconds, 0, "none", "none"), {})
-        assert isinstance(spec, DecodeSpec)
-        details = {"started": started, "pid": os.getpid(), "loaded": self._model != spec.checkpoint}
-        self._model = spec.checkpoint
-        outputs = {name: [s.source for s in samples] for name, samples in self.evaluation.items()}
-        return Decoded(outputs, {}, spec.checkpoint.weights, self.seconds, details)
+                (folder / "config.json").write_text(work.job.id)
+                checkpoint = publish(folder, workspace.storage, work.job.id)
+            return TrainedModel(checkpoint, TrainingResult([], self.seconds, 0, "none", "none"), {})
+        details = {"started": started, "pid": os.getpid(), "loaded": self._model != work.inputs}
+        self._model = work.inputs
+        outputs = {name: [s.source for s in split] for name, split in workspace.data.splits.items()}
+        return TrialOutputs(outputs, {}, work.inputs.weights, self.seconds, details)
 
 
 def measure(slots: int, models: int, decodes: int, seconds: float) -> dict[str, Any]:
@@ -63,17 +60,15 @@ def measure(slots: int, models: int, decodes: int, seconds: float) -> dict[str, 
     }
     cores = len(os.sched_getaffinity(0))
     share = cores // slots or cores / slots
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "grid.yaml").write_text(json.dumps(grid))
+    stand_in = patch.object(run, "Worker", partial(StandIn, seconds=seconds))
+    with tempfile.TemporaryDirectory() as folder, stand_in:
         started = time.perf_counter()
-        plan = make_plan(load_grid(Path(folder, "grid.yaml")))
-        with open_store(folder, create=True) as store:
-            request = Request(gpus=0, cpus_per_trial=share, dashboard=False)
-            stand_in = partial(StandIn, seconds=seconds)
-            assert not run_sweep(plan, store, request, None, stand_in)
-            whole = time.perf_counter() - started
-            stored = queries.finished_trials(store)
-    runs = sorted((stored[key].details or {} for key in plan.trials), key=lambda r: r["started"])
+        outcome = run.run_grid(grid, db=folder, gpus=0, cpus_per_trial=share, dashboard=False)
+        whole = time.perf_counter() - started
+        assert not outcome.unfinished
+        with open_store(folder) as store:
+            trials = queries.finished_trials(store).values()
+    runs = sorted((t.details or {} for t in trials if t.model_id), key=lambda r: r["started"])
     # From when the last worker joined in, until the last round.
     joined = max({run["pid"]: run["started"] for run in reversed(runs)}.values())
     steady = [run["started"] for run in runs if run["started"] >= joined][:-slots]
@@ -107,7 +102,6 @@ def main() -> None:
     scaling = [(slots, slots, 24, 1.0) for slots in (1, 2, 4, 8)]
     rows = []
     for case in [*scaling, (4, 20, 100, 0.0)]:
-        # A process starts one local Ray.
         command = [sys.executable, "-m", "benchmarks.scheduling", "--one", json.dumps(case)]
         rows.append(json.loads(subprocess.check_output(command)))
     print_records(rows, "table")

@@ -26,12 +26,12 @@ from orchestrator.store.records import (
     NewModel,
     NewSweep,
     NewTrial,
-    Scores,
     SplitResult,
     TrialResult,
 )
 from orchestrator.store.sweep_writer import SweepWriter
-from orchestrator.store.writing import digest
+from workers.ids import content_id
+from workers.jobs.score import Scores
 
 SCORING = ScoreSettings(meteor=False)
 DECODES: list[Mapping[str, object]] = [
@@ -73,9 +73,9 @@ def build(store: Store, count: int, samples: int) -> list[float]:
     trials = []
     for beta, decode in islice(product(range(count), DECODES), count):
         settings = Recipe.build({}, {"beta": round(beta / count, 6)}).resolved()
-        model = models.setdefault(beta, NewModel(digest(settings), settings))
+        model = models.setdefault(beta, NewModel(content_id(settings), settings))
         resolved = DecodeSettings.build(decode).resolved()
-        trials.append(NewTrial(digest([model.id, resolved]), resolved, model.id))
+        trials.append(NewTrial(content_id(model.id, resolved), resolved, model.id))
     seconds = []
     with SweepWriter(store) as writer:
         writer.plan(NewSweep("large", "", SCORING, list(models.values()), trials))

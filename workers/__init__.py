@@ -1,1 +1,1 @@
-"""One trial on a Ray worker: a typed spec in, a typed result out."""
+"""The jobs of a sweep, and the Ray workers that run them."""

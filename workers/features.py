@@ -1,32 +1,36 @@
 """Image features in storage. They are memory-mapped, so those on S3 are mirrored on each node."""
 
-import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from drg.data.samples import Sample
 from drg.models.features import FeatureCache
-from workers.specs import Backbone
+from workers.ids import content_id
 from workers.storage import Location
 
 
-def open_features(storage: Location, backbone: Backbone, samples: Sequence[Sample]) -> FeatureCache:
+def open_features(
+    storage: Location,
+    backbone: str,
+    revision: str,
+    views: int,
+    samples: Sequence[Sample],
+    on_progress: Callable[[int, int], None] | None = None,
+) -> FeatureCache:
     """A cache that holds every image of the samples, computing only those that storage lacks."""
     shared = storage / "features"
     if shared.local:
         shared.create()
-        cache = FeatureCache(shared.local, backbone.name, backbone.revision, views=backbone.views)
-        cache.ensure(samples)
+        cache = FeatureCache(shared.local, backbone, revision, views=views)
+        cache.ensure(samples, on_progress)
         return cache
 
-    images = sorted(
-        {image.digest for sample in samples for image in sample.images[: backbone.views]}
-    )
-    name = f"{backbone.revision[:16]}-{_digest(' '.join(images))}"
+    images = sorted({image.digest for sample in samples for image in sample.images[:views]})
+    name = f"{revision[:16]}-{content_id(images)}"
     shared /= name
     mirrors = _mirrors(storage)
-    cache = FeatureCache(mirrors / name, backbone.name, backbone.revision, views=backbone.views)
+    cache = FeatureCache(mirrors / name, backbone, revision, views=views)
     Location(str(mirrors)).create()
     stored = shared.exists()
     if stored and not cache.folder.exists():
@@ -35,7 +39,7 @@ def open_features(storage: Location, backbone: Backbone, samples: Sequence[Sampl
             with suppress(OSError):  # another worker on this node was first
                 (staging / "copy").rename(cache.folder)
     if cache.missing(samples) or not stored:
-        cache.ensure(samples)
+        cache.ensure(samples, on_progress)
         shared.upload(cache.folder)
     return cache
 
@@ -50,8 +54,4 @@ def remove_others(storage: Location, revisions: Collection[str]) -> None:
 
 
 def _mirrors(storage: Location) -> Path:
-    return Path.home() / ".cache" / "drgctl" / "features" / _digest(storage.uri)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return Path.home() / ".cache" / "drgctl" / "features" / content_id(storage.uri)

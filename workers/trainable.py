@@ -1,44 +1,57 @@
-"""The Ray Tune side of a worker. One actor serves trial after trial."""
+"""The Ray Tune side of a worker. One actor serves job after job."""
 
+import pickle
 import threading
-from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any, Protocol
+from typing import Any, Self
 
+import ray
 from ray import tune
 from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
 from drg.errors import DrgError
 from drg.training.records import Progress
-from workers.checkpoints import DamagedCheckpointError
-from workers.failures import describe
-from workers.specs import Failure, Result, Spec, Trained
+from workers.failures import Failure
+from workers.jobs.base import Count, Memory
+from workers.worker import Assignment, Worker
 
-# The key of a step's message. The driver takes it out before Tune can write it anywhere.
-MESSAGE = "message"
-
-
-class Runner(Protocol):
-    def run(self, spec: Spec, on_progress: Callable[[Progress], None]) -> Result: ...
+# The keys of a step's messages. The driver takes them out before Tune can write them anywhere.
+PROGRESS, RESULT = "progress", "result"
 
 
-class Trial(tune.Trainable):
-    """Runs a spec in a thread, so that the work never waits for the driver to read its progress."""
+class Parcel:
+    """A value that travels through Ray's object store, since Tune writes its configs to disk."""
 
-    def setup(self, config: dict[str, Any], worker: Runner) -> None:  # type: ignore[override]
+    def __init__(self, value: object) -> None:
+        # Pickled here, so that a plugin which fails to load fails in `open`, and not inside Ray.
+        self.reference = ray.put(pickle.dumps(value))
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def open(self) -> Any:
+        return pickle.loads(ray.get(self.reference))
+
+
+class JobTrainable(tune.Trainable):
+    """Runs a job in a thread, so that the work never waits for the driver to read its progress."""
+
+    def setup(self, config: dict[str, Any], worker: Worker) -> None:  # type: ignore[override]
         self._worker = worker
+        self._workspace = Memory()
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._name = new_config["name"]
-        self._messages: SimpleQueue[Progress | Result] = SimpleQueue()
+        self._messages: SimpleQueue[dict[str, Any]] = SimpleQueue()
         self._reported = self._broken = False
-        threading.Thread(target=self._work, args=[new_config["spec"]], daemon=True).start()
+        parcels = new_config["assignment"], new_config["workspace"]
+        threading.Thread(target=self._work, args=parcels, daemon=True).start()
         return True
 
     def step(self) -> dict[str, Any]:
         if self._reported and self._broken:
-            raise RuntimeError("the trial failed, so its process must be replaced")
+            raise RuntimeError("the job failed, so its process must be replaced")
         if self._reported:
             return {"done": True}
         # The dashboard, top and nvidia-smi all show it. Ray resets it after every call.
@@ -46,18 +59,24 @@ class Trial(tune.Trainable):
         message = self._messages.get()
         while not self._messages.empty():
             message = self._messages.get()
-        if isinstance(message, Progress):
-            return {MESSAGE: message, "loss": message.loss}
-        self._reported = True
-        # Tune keeps just one idle actor. Ending a training a step later lets its decodes claim
-        # the others first, which spares this one, with all its imports, from being thrown away.
-        return {MESSAGE: message, "done": not (self._broken or isinstance(message, Trained))}
+        self._reported = RESULT in message
+        return message
 
-    def _work(self, spec: Spec) -> None:
+    def _report(self, progress: Progress | Count) -> None:
+        loss = {"loss": progress.loss} if isinstance(progress, Progress) else {}
+        self._messages.put({PROGRESS: progress, **loss})
+
+    def _work(self, assignment: Parcel, shared: Parcel) -> None:
         try:
-            result = self._worker.run(spec, self._messages.put)
+            work: Assignment = assignment.open()
+            workspace = self._workspace.get(shared.reference.hex(), shared.open)
+            result = self._worker.run(work, workspace, self._report)
+            # Tune keeps just one idle actor. Ending a training a step later lets its decodes claim
+            # the others first, which spares this one, with all its imports, from being thrown away.
+            done = work.job.resources.keeps is not None
         except BaseException as error:
             # An error that we did not raise ourselves may have left CUDA unusable.
             self._broken = not isinstance(error, DrgError)
-            result = Failure(describe(error), isinstance(error, DamagedCheckpointError))
-        self._messages.put(result)
+            result, done = Failure.of(error), not self._broken
+        # In a list, because Tune would flatten a dict into its own records.
+        self._messages.put({RESULT: [result], "done": done})

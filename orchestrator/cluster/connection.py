@@ -3,6 +3,7 @@
 import os
 import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from orchestrator.cluster.local import local_ray, sandbox
 from orchestrator.cluster.resources import (
     Allocation,
     Node,
-    Request,
+    ResourceOptions,
     allocate,
     shortfall,
     this_machine,
@@ -24,7 +25,7 @@ from workers.storage import Location
 
 
 @dataclass(frozen=True)
-class Needs:
+class Workload:
     models: int
     trials: int
     storage: Location
@@ -42,46 +43,51 @@ class Connection:
 
 
 @contextmanager
-def connect(request: Request, needs: Needs) -> Iterator[Connection]:
+def connect(options: ResourceOptions, workload: Workload) -> Iterator[Connection]:
     # Ray hands its environment to every worker, and writes some of it to its logs.
     secrets = dict.fromkeys(os.environ.keys() & {"DRG_DB"}, "")
     with variables(secrets), ExitStack() as stack:
         # Ray prints its warnings to stdout, which is for results. Its own logs have them too.
         stack.enter_context(redirect_stdout(stack.enter_context(Path(os.devnull).open("w"))))
         on_sigterm = signal.getsignal(signal.SIGTERM)
-        if request.address:
-            connection = _join(stack, request.address, request, needs)
+        if options.address:
+            connection = _join(stack, options.address, options, workload)
         else:
-            connection = _start(stack, request, needs)
-        signal.signal(signal.SIGTERM, on_sigterm)  # Ray puts in its own
+            connection = _start(stack, options, workload)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray puts in its own
         slots = connection.count_slots()
         note(f"Running {slots} at a time, each with {connection.allocation}.")
         yield connection
 
 
-def _start(stack: ExitStack, request: Request, needs: Needs) -> Connection:
+def _start(stack: ExitStack, options: ResourceOptions, workload: Workload) -> Connection:
     box = stack.enter_context(sandbox())
-    machine = this_machine(request)
-    allocation = allocate(request, [machine], models=needs.models, trials=needs.trials)
+    machine = this_machine(options)
+    allocation = allocate(options, [machine], models=workload.models, trials=workload.trials)
     if problem := shortfall(allocation, [machine]):
         raise InputError(f"{problem}; lower --gpus-per-trial or --cpus-per-trial")
     note("Starting Ray on this machine's loopback interface.")
     dashboard = stack.enter_context(
-        local_ray(box, cpus=int(machine.cpus), gpus=int(machine.gpus), dashboard=request.dashboard)
+        local_ray(box, cpus=int(machine.cpus), gpus=int(machine.gpus), dashboard=options.dashboard)
     )
     if dashboard:
         note(f"Dashboard: http://{dashboard} (for its token: cat {box.token_file})")
     return Connection(allocation, lambda: [machine], box.folder)
 
 
-def _join(stack: ExitStack, address: str, request: Request, needs: Needs) -> Connection:
+def _join(
+    stack: ExitStack, address: str, options: ResourceOptions, workload: Workload
+) -> Connection:
     stack.enter_context(variables(EVERYWHERE))
     from orchestrator.cluster import joined
 
     if dashboard := stack.enter_context(joined.joined_ray(address)):
         note(f"Dashboard: http://{dashboard} (it takes the cluster's token)")
-    allocation = allocate(request, joined.live_nodes(), models=needs.models, trials=needs.trials)
+    allocation = allocate(
+        options, joined.live_nodes(), models=workload.models, trials=workload.trials
+    )
     joined.wait_for_room(allocation)
-    joined.check_nodes(allocation, needs.storage, needs.paths)
+    joined.check_nodes(allocation, workload.storage, workload.paths)
     scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="drg"))
     return Connection(allocation, joined.live_nodes, Path(scratch))

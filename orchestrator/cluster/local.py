@@ -18,6 +18,8 @@ from orchestrator.cluster.environment import EVERYWHERE, LOOPBACK, hide_command_
 
 # A socket's path may have 103 bytes, of which Ray and the sandbox take up to 81.
 _LONGEST_FOLDER = 22
+# Ray remembers the first token that it reads, so all of a process's sweeps share one.
+_TOKEN = secrets.token_hex(32)
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,8 @@ def sandbox() -> Iterator[Sandbox]:
     root = tempfile.gettempdir()
     short = root if len(os.fsencode(root)) <= _LONGEST_FOLDER else "/tmp"
     box = Sandbox(Path(tempfile.mkdtemp(prefix="drg", dir=short)))
-    token = secrets.token_hex(32)
     box.token_file.touch(mode=0o600)
-    box.token_file.write_text(token)
+    box.token_file.write_text(_TOKEN)
     (box.folder / "ray_bootstrap_config.yaml").write_text("{}")
     cleaner = subprocess.Popen(
         [sys.executable, "-P", janitor.__file__, box.folder],
@@ -62,7 +63,7 @@ def sandbox() -> Iterator[Sandbox]:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    with cleaner, variables({**EVERYWHERE, **LOOPBACK, "RAY_AUTH_TOKEN": token}):
+    with cleaner, variables({**EVERYWHERE, **LOOPBACK, "RAY_AUTH_TOKEN": _TOKEN}):
         from ray._private import ray_constants
 
         if ray_constants.ENABLE_RAY_CLUSTER:

@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import psutil
 
@@ -16,7 +16,7 @@ _MOST_CPUS_PER_GPU = 4
 
 
 @dataclass(frozen=True)
-class Request:
+class ResourceOptions:
     """What the user asked for. None leaves the choice to the sweep."""
 
     address: str | None = None
@@ -53,14 +53,16 @@ class Allocation:
     gpus: float
     # Trials out at once, if not as many as fit. Those that wait make an autoscaler add nodes.
     fixed_slots: int | None = None
-    # With the machine to itself, a kind of job that is too rare to fill the slots takes several.
-    widths: Mapping[str, int] = field(default_factory=dict)
+    has_machine: bool = False  # to itself, so that it may use the cores of empty slots
 
-    def width(self, kind: str) -> int:
-        return self.widths.get(kind, 1)
+    @property
+    def threads(self) -> int:
+        """Of one slot."""
+        return max(1, int(self.cpus))
 
-    def threads(self, kind: str) -> int:
-        return max(1, int(self.cpus)) * self.width(kind)
+    def width(self, peers: int) -> int:
+        """The slots that each of so many jobs takes, if they are too few to fill them."""
+        return max(1, (self.fixed_slots or 1) // peers) if self.has_machine else 1
 
     def slots(self, nodes: Sequence[Node]) -> int:
         return self.fixed_slots or max(1, sum(self.slots_on(node) for node in nodes))
@@ -76,53 +78,54 @@ class Allocation:
         return (f"{self.gpus:g} GPU and " if self.gpus else "") + f"{self.cpus:g} CPU"
 
 
-def this_machine(request: Request) -> Node:
+def this_machine(options: ResourceOptions) -> Node:
     """The cores and the GPUs that a local sweep may use."""
     from ray._private.utils import get_num_cpus
 
     cpus = get_num_cpus()  # knows a container's quota, but not a scheduler's affinity mask
     if hasattr(os, "sched_getaffinity"):
         cpus = min(cpus, len(os.sched_getaffinity(0)))
-    if 0 in (request.gpus, request.gpus_per_trial):
+    if 0 in (options.gpus, options.gpus_per_trial):
         return Node(cpus, 0)
     from torch import cuda
 
     present = cuda.device_count()
-    if (request.gpus or 0) > present:
+    if (options.gpus or 0) > present:
         raise InputError(
-            f"--gpus asks for {request.gpus} GPU, but PyTorch sees {present} on this machine; "
+            f"--gpus asks for {options.gpus} GPU, but PyTorch sees {present} on this machine; "
             "check CUDA_VISIBLE_DEVICES and that PyTorch is a CUDA build, or ask for fewer"
         )
-    return Node(cpus, request.gpus or present)
+    return Node(cpus, options.gpus or present)
 
 
-def allocate(request: Request, nodes: Sequence[Node], *, models: int, trials: int) -> Allocation:
+def allocate(
+    options: ResourceOptions, nodes: Sequence[Node], *, models: int, trials: int
+) -> Allocation:
     """Share out the nodes for a grid of this size.
 
     The sizes are the whole grid's, whatever is left to run: the number of threads changes the
     last bits of a result, and a resumed sweep must end as an undisturbed one would.
     """
-    gpus = request.gpus_per_trial
+    gpus = options.gpus_per_trial
     if gpus is None:
-        wanted = any(node.gpus for node in nodes) if request.gpus is None else request.gpus > 0
+        wanted = any(node.gpus for node in nodes) if options.gpus is None else options.gpus > 0
         gpus = float(wanted)
     if gpus:
         per_gpu = _fit(gpus, 1)
         shares = [node.cpus / (node.gpus * per_gpu) for node in nodes if node.gpus and node.cpus]
         share = min([*shares, _MOST_CPUS_PER_GPU]) if shares else 1
         # Ray takes whole CPUs, or a fraction of one.
-        cpus = request.cpus_per_trial or int(share) or math.floor(share * 100) / 100
-        limit = request.gpus if request.address else None
+        cpus = options.cpus_per_trial or int(share) or math.floor(share * 100) / 100
+        limit = options.gpus if options.address else None
         return Allocation(cpus, gpus, limit and limit * per_gpu)
-    if request.cpus_per_trial:
-        return Allocation(request.cpus_per_trial, 0)
+    if options.cpus_per_trial:
+        return Allocation(options.cpus_per_trial, 0)
     cores = [int(node.cpus) for node in nodes if node.cpus >= 1] or [1]
-    if request.address:
+    if options.address:
         return Allocation(max(1, min(*cores, sum(cores) // models)), 0)
     room = max(1, psutil.virtual_memory().total // _BYTES_PER_CPU_SLOT)
     slots = min(cores[0], trials, room, _MOST_CPU_SLOTS)
-    widths = {"features": slots, "train": slots // min(slots, models)}
-    return Allocation(cores[0] // slots, 0, slots, widths)
+    return Allocation(cores[0] // slots, 0, slots, has_machine=True)
 
 
 def shortfall(allocation: Allocation, nodes: Sequence[Node]) -> str | None:

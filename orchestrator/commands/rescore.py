@@ -12,38 +12,34 @@ from orchestrator.output import note
 
 @click.command()
 @click.option("--sweep", metavar="NAME", help="Only this sweep. Default: all.")
+@click.option("--metrics", metavar="NAMES", help="More metrics to add, separated by commas.")
 @options.scoring_options
+@options.plugin_option
 @options.db_option
-def command(sweep: str | None, db: str | None, **given: Any) -> None:
+def command(sweep: str | None, metrics: str | None, db: str | None, **given: Any) -> None:
     """Fill in missing metrics, from the stored outputs.
 
-    With --preset, score under that convention too. No stored score is changed.
+    With --preset, score under that convention too. Only an edited plugin's scores are replaced.
     """
-    from drg.data import FileOptions, read_reports
-    from drg.metrics import ScoreSettings
-    from orchestrator.results.scoring import Scorer, incomplete
+    from drg.data import read_targets
     from orchestrator.store import open_store, queries
+    from orchestrator.sweep.scoring import ScoreStore, rescoring_jobs, score_here, started
 
+    asked = {"meteor": given["meteor"]}
+    if given["preset"] or given["cut_references"]:
+        asked |= {"preset": given["preset"] or "default", "cut_references": given["cut_references"]}
+    added = [name.strip() for name in (metrics or "").split(",") if name.strip()]
     with options.blaming_options(), open_store(db) as store:
-        train = given["train"] and read_reports(given["train"], FileOptions(), "train")[0]
+        scores = ScoreStore(store, given["train"] and read_targets(given["train"], "train"))
         sweeps = [queries.find_sweep(store, sweep)] if sweep else queries.all_sweeps(store)
-        trials = {key: each for each in sweeps for key in queries.all_trials(store, each.name)}
-        if given["preset"] or given["cut_references"]:
-            asked = {key: given[key] for key in ("cut_references", "meteor")}
-            settings = ScoreSettings(preset=given["preset"] or "default", **asked)
-            jobs = [(key, settings) for key in trials]
-        else:
-            jobs = [
-                (key, settings)
-                for key, owner in trials.items()
-                for settings in incomplete(store, key, owner, meteor=given["meteor"])
-            ]
-        possible = [job for job in jobs if train or not job[1].cut_references]
+        jobs = [job for each in sweeps for job in rescoring_jobs(store, each, asked, added)]
+        lacking = scores.lacking(jobs)
+        possible = list(filter(scores.can_run, lacking))
         progress = click.progressbar(possible, file=sys.stderr, hidden=not sys.stderr.isatty())
-        with Scorer(store, train) as scorer, progress:
-            changed = {key for key, settings in progress if scorer.complete(key, settings)}
-    note(f"Added scores to {len(changed)} of {len(trials)} trials.")
-    if scorer.meteor_error:
-        raise DrgError(str(scorer.meteor_error))
-    if len(possible) < len(jobs):
+        with started(possible, everywhere=True), progress:
+            changed = score_here(scores, progress)
+    note(f"Added scores to {len(changed)} of {len({job.trial_id for job in jobs})} trials.")
+    if scores.unavailable:
+        raise DrgError(f"{', '.join(scores.unavailable)} could not be scored")
+    if len(possible) < len(lacking):
         raise InputError("scores against cut references need the training reports; add --train")

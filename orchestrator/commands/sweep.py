@@ -50,6 +50,7 @@ from orchestrator import options
     default=True,
     help="Whether a local Ray serves its dashboard. It does by default.",
 )
+@options.plugin_option
 @options.db_option
 @options.format_option
 def command(
@@ -61,16 +62,17 @@ def command(
     **resources: Any,
 ) -> None:
     """Run what the store lacks of a grid, and print its leaderboard."""
-    from orchestrator.cluster.resources import Request
+    from orchestrator.cluster.resources import ResourceOptions
     from orchestrator.grid import load_grid
     from orchestrator.results.display import print_leaderboard
     from orchestrator.store import open_store
+    from orchestrator.sweep.naming import check_names
     from orchestrator.sweep.plan import make_plan
     from orchestrator.sweep.preview import preview
     from orchestrator.sweep.run import run_sweep
     from workers.storage import Location
 
-    request = Request(**resources)
+    wanted = ResourceOptions(**resources)
     location = Location.parse(storage) if storage else None
     plans = [make_plan(load_grid(path)) for path in paths]
     if dry_run:
@@ -82,12 +84,13 @@ def command(
         if signal.getsignal(stop) is signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)
     with open_store(db, create=True) as store:
+        check_names(plans, store)
         unfinished = 0
         for plan in plans:
-            unfinished += run_sweep(plan, store, request, location)
+            unfinished += run_sweep(plan, store, wanted, location).unfinished
             print_leaderboard(store, plan.grid.name, style)
     if unfinished:
         raise DrgError(
-            f"{unfinished:,} of the sweep's trials did not finish. `drgctl status` shows why, "
-            "and running the sweep again retries them."
+            f"{unfinished:,} of the sweep's trials did not finish. The lines above and `drgctl status` "
+            "show why, and running the sweep again retries them."
         )

@@ -1,6 +1,7 @@
 """A YAML 1.2 file as plain values, with the line of every key. Nothing in it is ever run."""
 
-from collections.abc import Hashable
+import json
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -41,6 +42,7 @@ class Document:
     text: str = ""
     content: Any = None
     lines: dict[Key, int] = field(default_factory=dict)
+    is_file: bool = True
 
     def error(self, key: Key, message: str) -> InputError:
         """Point at the key's line, or else at that of the nearest key around it."""
@@ -49,16 +51,21 @@ class Document:
         return self.error_at(self.lines[key] if key else None, message)
 
     def error_at(self, line: int | None, message: str) -> InputError:
-        if line is None:
+        if line is None or not self.is_file:
             return InputError(f"{self.path}: {message}")
         written = "".join(self.text.split("\n")[line - 1 : line]).partition("#")[0]
         hint = next((f" (the line has {v})" for c, v in _STRAYS.items() if c in written), "")
         return InputError(f"{self.path}, line {line}: {message}{hint}")
 
 
-def read_document(path: Path) -> Document:
-    document = Document(path)
-    document.text = _read_text(document)
+def read_document(source: Path | Mapping[str, Any]) -> Document:
+    """A mapping is read as a file named `grid` in the working folder would be."""
+    if isinstance(source, Path):
+        document = Document(source)
+        document.text = _read_text(document)
+    else:
+        text = json.dumps(source, default=_plain, ensure_ascii=False, indent=2)
+        document = Document(Path("grid"), text, is_file=False)
     try:
         _check_shape(document)
         yaml = YAML(typ="safe", pure=True)
@@ -74,6 +81,19 @@ def read_document(path: Path) -> Document:
         line = document.text.count("\n", 0, error.position) + 1
         raise document.error_at(line, "has a control character; save the file as UTF-8") from None
     return document
+
+
+def _plain(value: Any) -> Any:
+    """What a notebook may well put in a grid."""
+    if isinstance(value, Path):
+        return str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, range):
+        return list(value)
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return value.tolist()
+    raise InputError(f"a grid holds plain values, not a {type(value).__name__}")
 
 
 def _read_text(document: Document) -> str:

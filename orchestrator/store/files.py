@@ -1,6 +1,5 @@
 """Which files are a store's own. It writes and deletes no others, whoever shares its storage."""
 
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from orchestrator.store.address import FILE_NAME
 from orchestrator.store.database import Store
 from workers import checkpoints, features
 from workers.checkpoints import Checkpoint
+from workers.ids import content_id
 from workers.storage import Location
 
 _STORES = "stores"
@@ -22,10 +22,19 @@ _POSTGRES_TABLE = (
 )
 
 
-def open_folder(store: Store, storage: Location | None) -> Location:
-    """The store's own folder in a storage, by default in its run folder, ready for work."""
+def own_folder(store: Store, storage: Location | None) -> Location:
+    """The store's folder in a storage, by default in its run folder."""
     storage = storage or Location(str(store.folder))
-    folder = _folder_in(store, storage)
+    if store.file and storage.local == store.folder:
+        # These files move and are copied with the store, so its name tells them apart.
+        return storage if store.file.name == FILE_NAME else storage / _STORES / store.file.name
+    return storage / _STORES / store.read(lambda db: _key(db, store.file))
+
+
+def open_folder(store: Store, storage: Location | None) -> Location:
+    """Make the store's folder ready for work."""
+    storage = storage or Location(str(store.folder))
+    folder = own_folder(store, storage)
     try:
         (folder / ".writable").write(b"")
         (folder / ".writable").remove()
@@ -95,17 +104,10 @@ def _remove_resume_state(store: Store, folder: Location) -> None:
 def _own_folders(store: Store) -> set[Location]:
     used = store.read(lambda db: list(db.scalars(select(schema.storages))))
     storages = {str(store.folder), *map(store.locate, used)}
-    return {_folder_in(store, Location(storage)) for storage in storages}
-
-
-def _folder_in(store: Store, storage: Location) -> Location:
-    if store.file and storage.local == store.folder:
-        # These files move and are copied with the store, so its name tells them apart.
-        return storage if store.file.name == FILE_NAME else storage / _STORES / store.file.name
-    return storage / _STORES / store.read(lambda db: _key(db, store.file))
+    return {own_folder(store, Location(storage)) for storage in storages}
 
 
 def _key(db: Connection, file: Path | None) -> str:
     """A copy of a store has its token, but is another file, or another table of a server."""
     place = file.stat().st_ino if file else db.exec_driver_sql(_POSTGRES_TABLE).one()
-    return hashlib.sha256(f"{db.scalar(select(schema.identity))} {place}".encode()).hexdigest()[:16]
+    return content_id(db.scalar(select(schema.identity)), str(place))

@@ -8,6 +8,7 @@ from orchestrator.store.database import Store, reads, storable, writes
 from orchestrator.store.records import NewSweep, NewTrial, SplitResult
 from orchestrator.store.schema import LISTED, evaluations, outputs, sweep_trials, sweeps, trials
 from orchestrator.store.scores import ScoreRows, score_rows, write_scores
+from workers.ids import content_id
 
 
 @reads
@@ -27,6 +28,7 @@ def save_system(
     store: Store, sweep: str, name: str, split: str, result: SplitResult, replace: bool
 ) -> str:
     """Add one split of a named system to a sweep, which is created if need be."""
+    assert result.scores, "an imported system is scored before it is stored"
     rows = score_rows(store, result.split_id, result.scores)
     return _save_system(store, sweep, name, split, result, rows, replace)
 
@@ -42,8 +44,8 @@ def _save_system(
     replace: bool,
 ) -> str:
     if not db.scalar(select(sweeps.c.name).filter_by(name=sweep)):
-        writing.plan(db, NewSweep(sweep, "", result.scores.settings))
-    trial = NewTrial(writing.digest([sweep, name]), {"decoder": name}, kind="imported")
+        writing.plan(db, NewSweep(sweep, "", rows.scores.settings))
+    trial = NewTrial(content_id(sweep, name), {"decoder": name}, kind="imported")
     writing.add_trials(db, sweep, [trial])
     writing.finish(db, trials, trial.id, {})
     if old := db.execute(select(evaluations).filter_by(trial_id=trial.id, split=split)).first():

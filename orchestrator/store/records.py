@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
-    from drg.metrics import Health, References, ScoreSettings, Statistics
+    from drg.metrics import ScoreSettings
+    from workers.jobs.score import Scores
 
 Kind: TypeAlias = Literal["model", "baseline", "shuffled", "imported"]
 Settings: TypeAlias = Mapping[str, Any]
@@ -42,30 +43,10 @@ class NewSweep:
 
 
 @dataclass(frozen=True)
-class Scores:
-    """One split's outputs, scored under one signature."""
-
-    signature: str
-    settings: ScoreSettings
-    statistics: Statistics
-    health: Health
-
-    @classmethod
-    def of(cls, references: References, outputs: Sequence[str]) -> Scores:
-        """Every metric but METEOR."""
-        from drg.metrics import health
-
-        statistics = references.statistics(outputs)
-        return cls(
-            references.signature, references.settings, statistics, health(references, outputs)
-        )
-
-
-@dataclass(frozen=True)
 class SplitResult:
     split_id: str
     outputs: Sequence[str]
-    scores: Scores
+    scores: Scores | None  # in a sweep they follow, from jobs of their own
     candidates: Sequence[Sequence[str]] | None = None
 
 

@@ -17,9 +17,10 @@ from drg.metrics import Metric, Statistics
 from orchestrator.store import schema
 from orchestrator.store.database import Store, insert_many, reads
 from orchestrator.store.queries import Evaluation
-from orchestrator.store.records import Scores, Settings
+from orchestrator.store.records import Settings
 from orchestrator.store.schema import IMPORTED, evaluations, samples, scores
 from orchestrator.store.schema import metric_versions as versions
+from workers.jobs.score import Scores
 
 # By trial, then by split's id, then by signature and metric.
 Revisions: TypeAlias = dict[str, dict[str, dict[tuple[str, str], str]]]
@@ -54,8 +55,6 @@ def write_scores(db: Connection, evaluation_id: int, rows: ScoreRows) -> None:
     score_id = _find(db, evaluation_id, scored.signature)
     if score_id is None:
         score_id = _create(db, evaluation_id, scored.signature, scored.settings.resolved())
-        health = [{"name": name, "value": value} for name, value in asdict(scored.health).items()]
-        db.execute(insert(schema.measures).values(score_id=score_id), health)
     query = select(schema.statistics.c.name, _REVISION).outerjoin(versions, _SAME_METRIC)
     stored = dict(db.execute(query.where(schema.statistics.c.score_id == score_id)).all())
     measured = (metric for metric in scored.settings.chosen if metric.key in rows.by_metric)
@@ -65,7 +64,10 @@ def write_scores(db: Connection, evaluation_id: int, rows: ScoreRows) -> None:
         _delete(db, score_id, [metric.key], db.scalar(headings) or metric.headings)
     _insert(db, score_id, {metric.key: rows.by_metric[metric.key] for metric in new})
     insert_many(db, versions, ((score_id, *_version_row(metric, rows)) for metric in new))
-    if {heading for metric in new for heading in metric.headings}.intersection(_BY_SAMPLE):
+    if scored.health and new:
+        health = asdict(scored.health)
+        _delete(db, score_id, (), health)
+        insert_many(db, schema.measures, ((score_id, *one, *[None] * 4) for one in health.items()))
         db.execute(delete(schema.sample_scores).filter_by(score_id=score_id))
         columns = [rows.by_sample[name] for name in _BY_SAMPLE]
         insert_many(db, schema.sample_scores, zip(repeat(score_id), count(), *columns))
@@ -92,9 +94,19 @@ def stored_revisions(db: Connection, trial_id: str | None = None) -> Revisions:
     return found
 
 
-def save_scores(store: Store, scored: Mapping[Evaluation, Scores]) -> None:
-    """Scores of outputs that have since been replaced or deleted are dropped."""
-    rows = {to.id: score_rows(store, to.split_id, each) for to, each in scored.items()}
+@reads
+def conventions(db: Connection) -> dict[str, set[tuple[str, bool]]]:
+    """By trial, the presets that it has been scored under, each with its `cut_references`."""
+    query = select(evaluations.c.trial_id, scores.c.scoring).join(scores)
+    found: dict[str, set[tuple[str, bool]]] = {}
+    for trial_id, scoring in db.execute(query.where(scores.c.signature != IMPORTED)):
+        found.setdefault(trial_id, set()).add((scoring["preset"], "cut_references" in scoring))
+    return found
+
+
+def save_scores(store: Store, scored: Mapping[tuple[int, str], Scores]) -> None:
+    """By the ids of an evaluation and its split. One that has since been replaced is skipped."""
+    rows = {key: score_rows(store, split_id, each) for (key, split_id), each in scored.items()}
 
     def work(db: Connection) -> None:
         for key in db.scalars(select(evaluations.c.id).where(evaluations.c.id.in_(rows))).all():

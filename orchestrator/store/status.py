@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,7 +11,15 @@ from sqlalchemy import Connection, Table, select
 from orchestrator.store.database import reads
 from orchestrator.store.lineage import with_parts
 from orchestrator.store.liveness import live_drivers
-from orchestrator.store.schema import LISTED, models, sweep_trials, sweeps, trials
+from orchestrator.store.schema import (
+    LISTED,
+    evaluations,
+    models,
+    scores,
+    sweep_trials,
+    sweeps,
+    trials,
+)
 
 STATES = ("queued", "running", "done", "failed")
 
@@ -62,12 +70,20 @@ def statuses(db: Connection) -> list[SweepStatus]:
             )
         ]
 
+    # Outputs are stored before their scores, and a trial is not done without any.
+    unscored = set(db.scalars(select(evaluations.c.trial_id).outerjoin(scores).filter_by(id=None)))
     found = []
     for sweep in db.execute(select(sweeps).order_by(-sweeps.c.turn)).all():
         listed = select(sweep_trials.c.trial_id).filter_by(sweep=sweep.name).where(LISTED)
         used = select(trials.c.model_id).where(trials.c.id.in_(listed))
         # SQLite's clock is in UTC, and does not say so.
         started = sweep.started_at.replace(tzinfo=sweep.started_at.tzinfo or UTC).astimezone()
-        work = items(models, with_parts(used), models.c.progress), items(trials, listed)
-        found.append(SweepStatus(sweep.name, sweep.metric, started, sweep.driver_id in live, *work))
+        running = sweep.driver_id in live
+        scoring = "running" if running else "queued"
+        own = [
+            replace(one, state=scoring) if one.state == "done" and one.id in unscored else one
+            for one in items(trials, listed)
+        ]
+        trained = items(models, with_parts(used), models.c.progress)
+        found.append(SweepStatus(sweep.name, sweep.metric, started, running, trained, own))
     return found

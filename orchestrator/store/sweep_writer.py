@@ -16,7 +16,7 @@ from orchestrator.store import liveness, writing
 from orchestrator.store.database import Store, StoreError, storable
 from orchestrator.store.lineage import made_from
 from orchestrator.store.records import NewSweep, Settings, TrialResult
-from orchestrator.store.schema import curves, models, trials
+from orchestrator.store.schema import claims, curves, models, trials
 
 
 class SweepWriter:
@@ -55,6 +55,22 @@ class SweepWriter:
     def start_trial(self, trial_id: str) -> bool:
         """Claim a trial. False if it is done, or another live driver has it."""
         return self._start(trials, trial_id)
+
+    def claim(self, job_id: str) -> bool:
+        """Claim a job that is neither of those. False if another live driver has it."""
+
+        def work(db: Connection) -> bool:
+            db.execute(delete(claims).where(claims.c.driver_id.not_in(liveness.live_drivers(db))))
+            holder = db.scalar(select(claims.c.driver_id).filter_by(job_id=job_id))
+            if holder is None:
+                db.execute(insert(claims).values(job_id=job_id, driver_id=self._id))
+            return holder in (None, self._id)
+
+        return self.store.write(work)
+
+    def release(self, job_id: str) -> None:
+        own = delete(claims).filter_by(job_id=job_id, driver_id=self._id)
+        self.store.write(lambda db: db.execute(own))
 
     def report(self, model_id: str, progress: Progress) -> None:
         """Note a training's progress. It is stored with the next heartbeat."""

@@ -1,6 +1,5 @@
 """The steps of the transactions that store plans, samples and outputs."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from orchestrator.store.database import Store, insert_many, storable
 from orchestrator.store.records import NewModel, NewSweep, NewTrial, SplitResult, TrialResult
 from orchestrator.store.schema import evaluations, models, sweep_trials, sweeps, trials
 from orchestrator.store.scores import score_rows, write_scores
+from workers.ids import content_id
 
 
 def plan(db: Connection, sweep: NewSweep, driver_id: str | None = None) -> None:
@@ -58,9 +58,9 @@ def add_split(store: Store, samples: Sequence[Sample], seen: Sequence[bool] | No
         for s, flag in zip(samples, flags, strict=True)
     ]
     digests = [[image.digest for image in sample.images] for sample in samples]
-    split_id = digest([rows, digests])
+    split_id = content_id(rows, digests)
     groups = [sample.group for sample in samples]
-    split = {"n": len(rows), "units": count_units(groups), "grouping_id": digest(groups)}
+    split = {"n": len(rows), "units": count_units(groups), "grouping_id": content_id(*groups)}
     images = [
         json.dumps([{"path": str(i.path), "digest": i.digest} for i in s.images])
         if s.images
@@ -90,7 +90,11 @@ def finish_trial(store: Store, trial_id: str, result: TrialResult) -> None:
         "details": dict(result.details),
         "environment": dict(result.environment),
     }
-    rows = {k: score_rows(store, part.split_id, part.scores) for k, part in result.splits.items()}
+    rows = {
+        split: score_rows(store, part.split_id, part.scores)
+        for split, part in result.splits.items()
+        if part.scores
+    }
 
     def work(db: Connection) -> None:
         if not finish(db, trials, trial_id, done):
@@ -101,7 +105,9 @@ def finish_trial(store: Store, trial_id: str, result: TrialResult) -> None:
         db.execute(delete(evaluations).where(evaluations.c.trial_id.in_(stale)))
         db.execute(update(trials).where(derived).values(state="queued"))
         for split, part in result.splits.items():
-            write_scores(db, add_evaluation(db, trial_id, split, part), rows[split])
+            key = add_evaluation(db, trial_id, split, part)
+            if split in rows:
+                write_scores(db, key, rows[split])
 
     store.write(work)
 
@@ -111,10 +117,6 @@ def finish(db: Connection, table: Table, key: str, values: Mapping[str, Any]) ->
     unfinished = update(table).where(table.c.id == key, table.c.state != "done")
     done = unfinished.values(state="done", error=None, finished_at=func.now(), **values)
     return bool(db.execute(done).rowcount)
-
-
-def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
 def add_evaluation(db: Connection, trial_id: str, split: str, part: SplitResult) -> int:

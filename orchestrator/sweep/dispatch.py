@@ -1,17 +1,20 @@
-"""Hands jobs to free slots, and deals with how each of them ends."""
+"""Hands out jobs as they become ready, and deals with how each of them ends."""
 
-import math
+import sys
+import threading
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Self
 
 from drg.training.records import Progress
-from orchestrator.cluster.connection import Connection
 from orchestrator.output import note
-from orchestrator.sweep.ledger import Claim, Ledger
-from orchestrator.sweep.progress import Tracker
-from orchestrator.sweep.schedule import Job, Schedule
-from workers.specs import Failure, Result, Spec
+from orchestrator.sweep.job_store import Claim, JobStore
+from orchestrator.sweep.progress import ProgressDisplay
+from orchestrator.sweep.schedule import Schedule
+from workers.failures import Failure
+from workers.jobs.base import WORKERS, AnyJob, Context, Count, Memory, Workspace
 
 # A lost worker may be bad luck, so its job runs again. An error would only repeat itself.
 _ATTEMPTS = 3
@@ -19,122 +22,167 @@ _SECONDS_BETWEEN_CHECKS = 2.0
 
 
 class Dispatcher:
+    """While it is entered, threads run the driver's own pools. Ray's workers `take` the rest."""
+
     def __init__(
         self,
-        jobs: Sequence[Job],
-        ledger: Ledger,
-        tracker: Tracker,
-        connection: Connection,
+        jobs: Iterable[AnyJob],
+        stores: Mapping[str, JobStore],
+        workspace: Workspace,
+        progress: ProgressDisplay,
+        *,
+        may_rebuild: bool,
     ) -> None:
+        self.workspace = workspace
+        self.progress = progress
+        self.failed: set[str] = set()
+        self.postponed = False  # whether some jobs wait for a checkpoint to be rebuilt
         self._schedule = Schedule(jobs)
-        self._ledger = ledger
-        self.tracker = tracker
-        self._allocation = connection.allocation
-        self._count_slots = connection.count_slots
-        self._slots, self._counted = 1, -math.inf
-        self._claimed: Job | None = None
-        self._out: dict[str, Job] = {}  # by Tune's id
-        self._answered: set[str] = set()  # those of them that have sent their result
-        self._elsewhere: deque[tuple[float, Job]] = deque()  # being run by another sweep
+        self._stores = stores
+        self._may_rebuild = may_rebuild
+        self._changed = threading.Condition()
+        self._taken: set[str] = set()
+        self._elsewhere: deque[tuple[float, AnyJob]] = deque()  # being run by another sweep
         self._losses: Counter[str] = Counter()
-        self._loaded: str | None = None  # the model on the worker that was freed last
+        self._told: set[str] = set()
+        self._error: BaseException | None = None
 
-    @property
-    def idle(self) -> bool:
-        """Nothing is running or ready. Other sweeps may still be running jobs that are open."""
-        return not (self._out or self._claimed or self._schedule.peek(loaded=None, slots=1))
+    def __enter__(self) -> Self:
+        # Tune's loop gives up the interpreter many times a step, and must get it back promptly.
+        self._switch_interval = sys.getswitchinterval()
+        sys.setswitchinterval(0.0005)
+        for pool in self._schedule.open_in.keys() - {WORKERS}:
+            threading.Thread(target=self.serve, args=[pool], name=pool, daemon=True).start()
+        return self
 
-    def wait_for_work(self) -> bool:
-        """Claim a first job, waiting for other sweeps if they have them all. False at the end."""
-        while self._schedule.open:
-            if job := self._claim():
-                self._claimed = job
-                return True
-            time.sleep(0.1)
-        return False
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._error = self._error or error  # which ends the threads
+        sys.setswitchinterval(self._switch_interval)
 
-    def next(self, tune_id: str) -> tuple[str, Spec] | None:
-        """A name and a spec for a new Tune trial, if a slot is free and a job is ready."""
-        job = self._claimed or self._claim()
-        if job is None:
-            return None
-        self._out[tune_id], self._claimed, self._loaded = job, None, None
-        return self._ledger.label(job), self._ledger.spec(job, self._allocation.threads(job.kind))
+    def serve(self, pool: str) -> None:
+        """Run a pool's jobs on this thread."""
+        memory = Memory()
+        try:
+            while job := self.wait_for_job(pool):
+                inputs = self.inputs(job)
+                context = Context(self.workspace, partial(self.report, job), memory)
+                self.progress.start(job)
+                try:
+                    result = job.run(context, inputs)
+                except (Exception, SystemExit) as error:
+                    result = Failure.of(error)
+                if self._error is None:
+                    self.finish(job, result)
+        except BaseException as error:  # such as a store that takes no more rows
+            self._error = self._error or error
 
-    def started(self, tune_id: str) -> None:
-        job = self._out[tune_id]
-        self.tracker.start(job, self._ledger.label(job))
+    def expects_work(self, pool: str) -> bool:
+        """False once the pool's jobs have all ended, or wait for other sweeps alone."""
+        with self._changed:
+            active = self._taken or any(map(self._schedule.peek, self._schedule.open_in))
+            return bool(self._schedule.open_in[pool] and active)
 
-    def received(self, tune_id: str, message: Progress | Result) -> None:
-        job = self._out[tune_id]
-        if isinstance(message, Progress):
-            self.tracker.advance(job, message)
-            self._ledger.report(job, message)
-            return
-        self._answered.add(tune_id)
-        failure = message if isinstance(message, Failure) else self._ledger.record(job, message)
-        if failure is None:
-            self._finish(job)
-        elif failure.damaged and self._ledger.will_rebuild(job):
-            self.tracker.stop(job)
-            self._schedule.fail(job)
-        else:
-            self._fail(job, failure.message)
-
-    def ended(self, tune_id: str, error: str | None = None) -> None:
-        """The trial's slot is free. With an `error`, its worker is gone too."""
-        job = self._out.pop(tune_id)
-        self._loaded = None if error else job.model_id
-        if tune_id in self._answered:
-            self._answered.remove(tune_id)
-            return
-        self._losses[job.id] += 1
-        if self._losses[job.id] < _ATTEMPTS:
-            note(f"Lost the worker of {self._ledger.label(job)}; running it again.")
-            self.tracker.stop(job)
-            self._schedule.add([job])
-        else:
-            self._fail(
-                job,
-                f"its worker died {_ATTEMPTS} times, as when memory runs out; lower "
-                f"train.batch_size or the model's size, or run fewer trials at once. Ray: {error}",
-            )
-
-    def _claim(self) -> Job | None:
-        self._refresh()
-        free = self._slots - sum(self._allocation.width(job.kind) for job in self._out.values())
-        while job := self._schedule.peek(loaded=self._loaded, slots=self._slots):
-            if self._allocation.width(job.kind) > free:
-                break
-            self._schedule.take(job)
-            match self._ledger.claim(job):
-                case Claim.OURS:
-                    return job
-                case Claim.DONE:
-                    self._finish(job)
-                case Claim.ELSEWHERE:
-                    self._elsewhere.append((time.monotonic() + _SECONDS_BETWEEN_CHECKS, job))
-                case Claim.POSTPONED:
-                    self._schedule.fail(job)
-        self.tracker.elsewhere = len(self._elsewhere)
+    def wait_for_job(self, pool: str) -> AnyJob | None:
+        """Claim a job, however long that takes. None when the pool has no more."""
+        while self._schedule.open_in[pool]:
+            if job := self.take(pool):
+                return job
+            with self._changed:
+                if self._schedule.open_in[pool] and not self._schedule.peek(pool):
+                    self._changed.wait(0.5)
         return None
 
-    def _finish(self, job: Job) -> None:
-        self._schedule.finish(job)
-        self.tracker.finish(job)
+    def wait(self) -> None:
+        """Return when every job has ended."""
+        with self._changed:
+            while self._schedule.open and not self._error:
+                self._changed.wait(0.5)
+        if self._error:
+            raise self._error
 
-    def _fail(self, job: Job, message: str) -> None:
-        note(f"Failed: {self._ledger.label(job)}: {message}")
-        followers = self._schedule.fail(job)
-        self._ledger.fail(job, message, followers)
-        for lost in (job, *followers):
-            self.tracker.finish(lost, failed=True)
+    def take(
+        self,
+        pool: str,
+        loaded: str | None = None,
+        slots: int = 1,
+        fits: Callable[[AnyJob], bool] = lambda _: True,
+    ) -> AnyJob | None:
+        """Claim the pool's best ready job, unless it does not fit yet."""
+        while not self._error:
+            with self._changed:
+                while self._elsewhere and self._elsewhere[0][0] <= time.monotonic():
+                    self._schedule.put_back(self._elsewhere.popleft()[1])
+                self.progress.elsewhere = len(self._elsewhere)
+                job = self._schedule.peek(pool, loaded, slots)
+                if job is None or not fits(job):
+                    return None
+                self._schedule.take(job)
+                self._taken.add(job.id)
+            claim = self._stores[job.kind].claim(job)
+            if claim is Claim.OURS:
+                return job
+            if claim is Claim.DONE:
+                self._done(job)
+            else:
+                with self._changed:
+                    self._taken.remove(job.id)
+                    self._elsewhere.append((time.monotonic() + _SECONDS_BETWEEN_CHECKS, job))
+        raise self._error
 
-    def _refresh(self) -> None:
-        self._ledger.check()
-        now = time.monotonic()
-        if now - self._counted >= _SECONDS_BETWEEN_CHECKS:
-            self._slots = self.tracker.slots = self._count_slots()
-            self._counted = now
-        while self._elsewhere and self._elsewhere[0][0] <= now:
-            self._schedule.add([self._elsewhere.popleft()[1]])
+    def inputs(self, job: AnyJob) -> object:
+        return self._stores[job.kind].inputs(job)
+
+    def report(self, job: AnyJob, progress: Progress | Count) -> None:
+        self.progress.advance(job, progress)
+        self._stores[job.kind].report(job, progress)
+
+    def finish(self, job: AnyJob, result: object) -> None:
+        store = self._stores[job.kind]
+        if failure := result if isinstance(result, Failure) else store.save(job, result):
+            self._fail(job, failure)
+        else:
+            self._done(job)
+
+    def lose(self, job: AnyJob, error: str) -> None:
+        """The job's worker has died."""
+        self._losses[job.id] += 1
+        if self._losses[job.id] == _ATTEMPTS:
+            problem = (
+                f"its worker died {_ATTEMPTS} times, as when memory runs out; lower "
+                f"train.batch_size or the model's size, or run fewer trials at once. Ray: {error}"
+            )
+            self._fail(job, Failure(problem))
+            return
+        note(f"Lost the worker of {self.progress.label(job)}; running it again.")
+        self.progress.stop(job)
+        with self._changed:
+            self._taken.remove(job.id)
+            self._schedule.put_back(job)
+
+    def _done(self, job: AnyJob) -> None:
+        self.progress.finish(job)
+        with self._changed:
+            self._taken.remove(job.id)
+            self._schedule.finish(job)
+            self._changed.notify_all()
+
+    def _fail(self, job: AnyJob, failure: Failure) -> None:
+        # Under the lock, so that the sweep cannot end before the store knows.
+        with self._changed:
+            self._taken.remove(job.id)
+            followers = self._schedule.fail(job)
+            self._changed.notify_all()
+            if failure.damaged and self._may_rebuild:
+                self.postponed = True
+                self.progress.stop(job)
+                return
+            # A plugin's traceback is shown once, however many jobs it fails.
+            told = failure.message in self._told
+            self._told.add(failure.message)
+            shown = failure.message.partition("\n")[0] if told else failure.message
+            note(f"Failed: {self.progress.label(job)}: {shown}")
+            self.progress.fail(job, followers)
+            self.failed.update(one.id for one in (job, *followers))
+            self._stores[job.kind].fail(job, failure.message)
+            for follower in followers:
+                self._stores[follower.kind].fail(follower, f"it needs {job}, which failed")

@@ -5,53 +5,65 @@ from dataclasses import dataclass
 from orchestrator.store import Store, queries
 from orchestrator.store.files import checkpoint_of
 from orchestrator.sweep.plan import Plan
+from orchestrator.sweep.scoring import ScoreStore
 from workers.checkpoints import Checkpoint
+from workers.jobs.base import AnyJob
+from workers.jobs.score import Score
 
 
 @dataclass(frozen=True)
 class Missing:
-    models: list[str]
-    trials: list[str]
-    baselines: list[str]
-    damaged: dict[str, Checkpoint]  # of those models that were trained once already
-    needs_workers: bool
+    jobs: dict[str, AnyJob]
+    damaged: dict[str, Checkpoint]  # of the models that were trained once already
 
     def summary(self, plan: Plan) -> str:
-        whole = f"{_count(len(plan.models), 'training')} and {_count(len(plan.trials), 'trial')}"
-        left = f"{_count(len(self.models), 'training')} and {_count(len(self.trials), 'trial')}"
-        state = f"To run: {left}." if self.trials else "All are stored."
-        return f"Sweep {plan.grid.name}: {whole}. {state}"
+        def both(models: int, trials: int) -> str:
+            return f"{_count(models, 'training')} and {_count(trials, 'trial')}"
+
+        models, trials = (len(self.jobs.keys() & part) for part in (plan.models, plan.trials))
+        state = f"To run: {both(models, trials)}." if trials else "All are stored."
+        return f"Sweep {plan.grid.name}: {both(len(plan.models), len(plan.trials))}. {state}"
 
 
-def find_missing(plan: Plan, store: Store | None) -> Missing:
+def find_missing(plan: Plan, store: Store, scores: ScoreStore) -> Missing:
     """A trial counts as stored only while the weights that wrote it are still its model's."""
-    stored_models = queries.finished_models(store) if store else {}
-    stored_trials = queries.finished_trials(store) if store else {}
-    needed, damaged = set(), {}
+    models, trials = queries.finished_models(store), queries.finished_trials(store)
+    lacking, damaged = set(), {}
 
     def check(model_id: str) -> None:
-        if model_id in stored_models:
-            checkpoint = checkpoint_of(stored_models[model_id])
-            if checkpoint.is_intact():
+        if model_id in models:
+            if (checkpoint := checkpoint_of(models[model_id])).is_intact():
                 return
             damaged[model_id] = checkpoint
-        needed.add(model_id)
+        lacking.add(model_id)
         for part in plan.models[model_id].parts:
             check(part)
 
-    for model_id in {trial.model_id for trial in plan.trials.values()}:
+    for model_id in {trial.model.id for trial in plan.trials.values()}:
         check(model_id)
-    trials = [
-        key
-        for key, trial in plan.trials.items()
-        if trial.model_id in needed
-        or key not in stored_trials
-        or stored_trials[key].weights != stored_models[trial.model_id].weights
-    ]
-    baselines = [key for key in plan.baselines if key not in stored_trials]
-    needs_workers = bool(trials) or any(plan.baselines[key].backbone for key in baselines)
-    models = [key for key in plan.models if key in needed]
-    return Missing(models, trials, baselines, damaged, needs_workers)
+    for key, trial in plan.trials.items():
+        model_id = trial.model.id
+        if (
+            model_id in lacking
+            or key not in trials
+            or trials[key].weights != models[model_id].weights
+        ):
+            lacking.add(key)
+    for key, baseline in plan.baselines.items():
+        if key not in trials or baseline.parent_id in lacking:
+            lacking.add(key)
+    # The store does not know of features, so they are looked over before any job reads them.
+    wanted = {need for job in plan.jobs if job.id in lacking for need in job.needs}
+    lacking |= wanted & plan.features.keys()
+
+    # Imported systems stand beside the grid's trials, so they get its metrics too.
+    listed = queries.all_trials(store, plan.grid.name).values()
+    imported = [trial.id for trial in listed if trial.kind == "imported"]
+    jobs = [*plan.jobs, *Score.all_of(imported, plan.grid.score)]
+    scoring = [job for job in jobs if isinstance(job, Score)]
+    lacking.update(job.id for job in scoring if job.trial_id in lacking)
+    lacking.update(job.id for job in scores.lacking(scoring))
+    return Missing({job.id: job for job in jobs if job.id in lacking}, damaged)
 
 
 def _count(number: int, noun: str) -> str:

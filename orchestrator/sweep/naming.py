@@ -1,18 +1,37 @@
 """A sweep's name belongs to its grid. A rerun may change the sweep, and another study may not."""
 
+from collections.abc import Sequence
+
 from drg.errors import InputError
 from orchestrator.output import note
 from orchestrator.store import Store, imported, queries
 from orchestrator.sweep.plan import Plan
 
 
-def check_name(plan: Plan, store: Store) -> None:
-    """Refuse a name that is another study's, and tell of trials that the grid no longer has."""
+def check_names(plans: Sequence[Plan], store: Store) -> None:
+    """Refuse a name that is another study's, and tell of trials that a grid no longer has."""
+    named: dict[str, Plan] = {}
+    for plan in plans:
+        first, path = named.setdefault(plan.grid.name, plan), plan.grid.document.path
+        if grid_file(first, store) != grid_file(plan, store):
+            raise InputError(
+                f"{first.grid.document.path} and {path} are both named {plan.grid.name}; "
+                "give one a `name` of its own"
+            )
+        _check_name(plan, store)
+
+
+def grid_file(plan: Plan, store: Store) -> str | None:
+    document = plan.grid.document
+    return store.relative(document.path.resolve()) if document.is_file else None
+
+
+def _check_name(plan: Plan, store: Store) -> None:
     grid = plan.grid
     sweep = next((one for one in queries.all_sweeps(store) if one.name == grid.name), None)
     if sweep is None:
         return
-    same_file = plan.file and store.relative(plan.file) == sweep.file
+    same_file = sweep.file is not None and sweep.file == grid_file(plan, store)
     if not same_file and not _same_data(plan, store, sweep):
         source = f", from {(store.folder / sweep.file).resolve()}" if sweep.file else ""
         raise InputError(

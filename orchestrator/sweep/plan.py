@@ -1,99 +1,71 @@
-"""A grid and its data as named pieces of work. Nothing here depends on what is stored."""
+"""A grid and its data as a graph of jobs. Nothing here depends on what is stored."""
 
-import hashlib
-import json
-from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from drg.baselines import BASELINES_VERSION
 from drg.data import Dataset, load
-from drg.models.families import Family, ImageFamily
-from drg.models.fitting import features_identity, fit_to_data
-from drg.settings import DecodeSettings, Recipe, Value
+from drg.models.families import ImageFamily
+from drg.models.fitting import fit_to_data
+from drg.settings import Recipe, Value
 from orchestrator.grid import Grid
 from orchestrator.grid.loading import blame
-from orchestrator.grid.varied import differences
 from orchestrator.output import note
-from orchestrator.store import Store
-from orchestrator.store.records import NewModel, NewSweep, NewTrial
-from workers.specs import Backbone
-
-
-@dataclass(frozen=True)
-class PlannedModel:
-    recipe: Recipe
-    base_id: str | None
-    member_ids: tuple[str, ...]
-    backbone: Backbone | None
-
-    @property
-    def parts(self) -> tuple[str, ...]:
-        """The models whose checkpoints it is made from."""
-        return (self.base_id,) if self.base_id else self.member_ids
-
-
-@dataclass(frozen=True)
-class PlannedTrial:
-    model_id: str
-    settings: DecodeSettings
-
-
-@dataclass(frozen=True)
-class Baseline:
-    name: str
-    backbone: Backbone | None = None  # for neighbours by image
+from orchestrator.settings import flatten, varying
+from workers.ids import content_id
+from workers.jobs.base import AnyJob
+from workers.jobs.baselines import Baseline, Constant, Nearest, Shuffled
+from workers.jobs.decode import Decode
+from workers.jobs.features import Features
+from workers.jobs.score import Score
+from workers.jobs.train import Train
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Models, trials and baselines are keyed by id, in the order of the grid."""
+    """Jobs are keyed by id, in the order of the grid."""
 
     grid: Grid
     data: Dataset
-    models: Mapping[str, PlannedModel]
-    trials: Mapping[str, PlannedTrial]
+    features: Mapping[str, Features]
+    models: Mapping[str, Train]
+    trials: Mapping[str, Decode]
     baselines: Mapping[str, Baseline]
 
-    @property
-    def file(self) -> Path | None:
-        return self.grid.document.path.resolve()
+    @cached_property
+    def jobs(self) -> list[AnyJob]:
+        """Each comes after those that it needs."""
+        outputs = {**self.trials, **self.baselines}
+        scores = Score.all_of(list(outputs), self.grid.score)
+        return [*self.features.values(), *self.models.values(), *outputs.values(), *scores]
 
     @property
     def data_id(self) -> str:
         return content_id(self.data.digests)
 
     @cached_property
-    def shuffled(self) -> dict[str, str]:
-        """For each trial of an image model, the id of its outputs shuffled across patients."""
-        parents = self.trials if self.data.has_images else ()
-        return {key: content_id("shuffled", BASELINES_VERSION, key) for key in parents}
-
-    @cached_property
     def varied(self) -> dict[str, dict[str, Value]]:
         """For each model and trial, those of its settings that tell it from the others."""
-        models = differences({k: (m.recipe.model, m.recipe.train) for k, m in self.models.items()})
-        decodes = differences({key: (trial.settings,) for key, trial in self.trials.items()})
-        return models | {
-            key: {**models[trial.model_id], "decoder": trial.settings.decoder, **decodes[key]}
+        sections = {
+            key: {"model": job.recipe.model.in_effect(), "train": job.recipe.train.in_effect()}
+            for key, job in self.models.items()
+        }
+        sections |= {
+            key: sections[trial.model.id] | {"decode": trial.settings.in_effect()}
             for key, trial in self.trials.items()
         }
+        flat = dict(zip(sections, flatten(list(sections.values())), strict=True))
+        of_models = varying([flat[key] for key in self.models])
+        names = dict.fromkeys([*of_models, "decoder", *varying([flat[key] for key in self.trials])])
+        return {
+            key: {name: settings[name] for name in names if settings.get(name) is not None}
+            for key, settings in flat.items()
+        }
 
-    def record(self, store: Store) -> NewSweep:
-        models = [
-            NewModel(key, model.recipe.resolved(), model.base_id, model.member_ids)
-            for key, model in self.models.items()
-        ]
-        trials = [NewTrial(k, t.settings.resolved(), t.model_id) for k, t in self.trials.items()]
-        for key, baseline in self.baselines.items():
-            backbone = {"backbone": baseline.backbone.name} if baseline.backbone else {}
-            trials.append(NewTrial(key, {"decoder": baseline.name, **backbone}, kind="baseline"))
-        for parent, key in self.shuffled.items():
-            trials.append(NewTrial(key, {"decoder": "shuffled"}, kind="shuffled", parent_id=parent))
-        grid, file = self.grid, self.file and store.relative(self.file)
-        text = grid.document.text
-        return NewSweep(grid.name, text, grid.score, models, trials, file, self.data_id)
+    def label(self, job: AnyJob) -> str:
+        settings = (f"{name}={value}" for name, value in self.varied.get(job.id, {}).items())
+        return " ".join([str(job), *settings])
 
     def worker_paths(self) -> list[Path]:
         """Model folders, and an image of each split. Text reaches workers through Ray instead."""
@@ -102,11 +74,6 @@ class Plan:
         folders = [Path(name) for name in sorted(names) if Path(name).is_absolute()]
         splits = (self.data.train, *self.data.splits.values())
         return folders + [image.path for split in splits for image in split[0].images[:1]]
-
-
-def content_id(*parts: object) -> str:
-    """Equal ids mean equal work, wherever its files are and whichever sweep asks for it."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def make_plan(grid: Grid) -> Plan:
@@ -118,49 +85,35 @@ def make_plan(grid: Grid) -> Plan:
         fits = fit_to_data((cell.recipe.model for cell in grid.cells), data)
     for line in dict.fromkeys(line for fit in fits.values() for line in fit.notes):
         note(line)
-    models: dict[str, PlannedModel] = {}
+    seeing = [model for model in fits if isinstance(model, ImageFamily)]
+    features = {
+        revision: Features.of([model for model in seeing if model.revision == revision], data)
+        for revision in dict.fromkeys(model.revision for model in seeing)
+    }
+    models: dict[str, Train] = {}
 
     @cache
-    def add_model(recipe: Recipe) -> str:
-        base_id = add_model(base) if (base := recipe.base()) else None
-        member_ids = tuple(map(add_model, recipe.members()))
-        seen = ("train", "val") if recipe.train.keep_best else ("train",)
-        digests = [data.digests[split] for split in seen]
-        digests += [data.unlabelled_digest] if recipe.train.denoise_epochs else []
-        fit = fits[recipe.model]
+    def add_model(recipe: Recipe) -> Train:
+        base_id = add_model(base).id if (base := recipe.base()) else None
+        member_ids = tuple(add_model(member).id for member in recipe.members())
+        fit, reads = fits[recipe.model], features.get(recipe.model.revision)
         recipe = replace(recipe, model=fit.settings)
-        key = content_id("model", recipe.identity(), *digests, *fit.identity)
-        models.setdefault(key, PlannedModel(recipe, base_id, member_ids, _backbone(recipe, fits)))
-        return key
+        key = Train.id_of(recipe, data, fit.identity)
+        return models.setdefault(key, Train(key, recipe, base_id, member_ids, reads))
 
-    trials = {}
-    for cell in grid.cells:
-        model_id = add_model(cell.recipe)
-        key = content_id("trial", model_id, cell.decode.identity(), data.digests)
-        trials[key] = PlannedTrial(model_id, cell.decode)
-
-    def baseline_id(*parts: object) -> str:
-        return content_id(*parts, BASELINES_VERSION, data.digests)
-
-    # The best constant report depends on what it is to be best at.
-    best_at = grid.score.convention, grid.score.metric
-    baselines = {baseline_id("constant", best_at): Baseline("constant")}
-    for backbone in dict.fromkeys(model.backbone for model in models.values()):
-        reads = features_identity(*astuple(backbone), data) if backbone else [None]
-        key = baseline_id("nearest", *reads)
-        baselines[key] = Baseline("nearest", backbone)
-    return Plan(grid, data, models, trials, baselines)
-
-
-def _backbone(recipe: Recipe, models: Iterable[Family]) -> Backbone | None:
-    model = recipe.model
-    if not isinstance(model, ImageFamily):
-        return None
-    assert model.revision, "the grid pins every backbone"
-    views = max(
-        m.views for m in models if isinstance(m, ImageFamily) and m.revision == model.revision
+    decodes = [Decode.of(add_model(cell.recipe), cell.decode, data) for cell in grid.cells]
+    trials = {trial.id: trial for trial in decodes}
+    inputs = dict.fromkeys(model.features for model in models.values())
+    baselines = [Constant.of(grid.score, data), *(Nearest.of(one, data) for one in inputs)]
+    baselines += map(Shuffled.of, trials if data.has_images else ())
+    return Plan(
+        grid,
+        data,
+        {one.id: one for one in features.values()},
+        models,
+        trials,
+        {baseline.id: baseline for baseline in baselines},
     )
-    return Backbone(model.backbone, model.revision, views)
 
 
 def _check_inputs(grid: Grid, data: Dataset) -> None:

@@ -3,10 +3,11 @@
 import sys
 import threading
 import time
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from statistics import fmean
 from typing import Self
 
 from rich.console import Console
@@ -15,46 +16,51 @@ from rich.text import Text
 
 from drg.training.records import Progress
 from orchestrator.output import for_terminal, note
-from orchestrator.sweep.schedule import Job, Kind
+from workers.jobs.base import WORKERS, AnyJob, Count
 
-_NOUNS: dict[Kind, str] = {"features": "image features", "train": "models", "decode": "trials"}
 _SECONDS_BETWEEN_LINES = 10
 _MOST_ROWS = 12
-# Until a decode has been timed, it is taken to cost this share of a training.
-_DECODE_GUESS = 0.03
+# Until a job of its kind has been timed, one is taken to cost this share of a training.
+_GUESS = 0.03
 
 
 @dataclass
 class _Running:
-    job: Job
+    job: AnyJob
     label: str
     started: float
-    first: tuple[float, int] | None = None  # when a training's first step was seen, and which
-    latest: Progress | None = None
+    first: tuple[float, int] | None = None  # when its first step was seen, and which
+    latest: Progress | Count | None = None
 
     def seconds_left(self, now: float) -> float | None:
-        """From a training's own pace, which leaves its start-up out."""
+        """From the job's own pace, which leaves its start-up out."""
         if not (self.first and self.latest and self.latest.step > self.first[1]):
             return None
         pace = (now - self.first[0]) / (self.latest.step - self.first[1])
         return pace * (self.latest.steps - self.latest.step)
 
     def __str__(self) -> str:
-        if self.latest is None:
-            return self.label
-        share = self.latest.step / self.latest.steps
-        return f"{self.label}: epoch {self.latest.epoch}, {share:.0%}, loss {self.latest.loss:.3f}"
+        if isinstance(point := self.latest, Progress):
+            share = point.step / point.steps
+            return f"{self.label}: epoch {point.epoch}, {share:.0%}, loss {point.loss:.3f}"
+        return f"{self.label}: {point.step:,} of {point.steps:,}" if point else self.label
 
 
-class Tracker:
-    def __init__(self, jobs: Iterable[Job]) -> None:
+class ProgressDisplay:
+    """Counts are by kind of job."""
+
+    def __init__(self, jobs: Collection[AnyJob], label: Callable[[AnyJob], str]) -> None:
+        self.label = label
         self.slots = 1
         self.elsewhere = 0  # jobs that another sweep is running
         self.total = Counter(job.kind for job in jobs)
-        self.done: Counter[Kind] = Counter()
-        self.failed: Counter[Kind] = Counter()
+        self.done: Counter[str] = Counter()
+        self.failed: Counter[str] = Counter()
+        self._plurals = {job.kind: job.plural for job in jobs}
+        self._wide = {job.kind for job in jobs if job.resources.wide}
+        self._for_workers = Counter(job.kind for job in jobs if job.resources.pool == WORKERS)
         self._running: dict[str, _Running] = {}
-        self._seconds: dict[Kind, list[float]] = {kind: [] for kind in _NOUNS}
+        self._seconds: dict[str, list[float]] = defaultdict(list)
         self._started = time.monotonic()
         self._lock = threading.RLock()
         self._stopped = threading.Event()
@@ -80,28 +86,41 @@ class Tracker:
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
-    def start(self, job: Job, label: str) -> None:
+    def start(self, job: AnyJob) -> None:
         with self._lock:
-            self._running[job.id] = _Running(job, label, time.monotonic())
+            self._running[job.id] = _Running(job, self.label(job), time.monotonic())
 
-    def advance(self, job: Job, progress: Progress) -> None:
+    def advance(self, job: AnyJob, progress: Progress | Count) -> None:
         with self._lock:
             running = self._running[job.id]
             running.first = running.first or (time.monotonic(), progress.step)
             running.latest = progress
 
-    def stop(self, job: Job) -> None:
+    def stop(self, job: AnyJob) -> None:
         """The job is off its worker, but will run again."""
         with self._lock:
             self._running.pop(job.id, None)
 
-    def finish(self, job: Job, *, failed: bool = False) -> None:
+    def finish(self, job: AnyJob) -> None:
         with self._lock:
-            (self.failed if failed else self.done)[job.kind] += 1
-            if (running := self._running.pop(job.id, None)) and not failed:
-                self._seconds[job.kind].append(time.monotonic() - running.started)
+            self.done[job.kind] += 1
+            running = self._running.pop(job.id, None)
+            if job.resources.pool == WORKERS:
+                self._for_workers[job.kind] -= 1
+                self._seconds[job.kind] += [time.monotonic() - running.started] if running else []
 
-    def states(self) -> dict[str, Counter[Kind]]:
+    def fail(self, job: AnyJob, followers: Iterable[AnyJob]) -> None:
+        with self._lock:
+            self.stop(job)
+            for lost in (job, *followers):
+                for_workers = lost.resources.pool == WORKERS
+                self._for_workers[lost.kind] -= for_workers
+                if for_workers or lost is job:
+                    self.failed[lost.kind] += 1
+                else:  # the scores of a failed trial are no further failures
+                    self.total[lost.kind] -= 1
+
+    def states(self) -> dict[str, Counter[str]]:
         with self._lock:
             running = Counter(one.job.kind for one in self._running.values())
             queued = self.total - self.done - self.failed - running
@@ -109,11 +128,7 @@ class Tracker:
 
     def summary(self) -> str:
         with self._lock:
-            counts = [
-                f"{noun} {self.done[kind]}/{self.total[kind]}"
-                for kind, noun in _NOUNS.items()
-                if self.total[kind]
-            ]
+            counts = [f"{self._plurals[k]} {self.done[k]}/{n}" for k, n in self.total.items() if n]
             counts += [f"{self.failed.total()} failed"] if self.failed.total() else []
             counts += [f"{self.elsewhere} running in another sweep"] if self.elsewhere else []
             if (left := self._seconds_left()) is not None:
@@ -121,36 +136,36 @@ class Tracker:
         return f"[{_clock(self.elapsed)}] {', '.join(counts)}"
 
     def _seconds_left(self) -> float | None:
-        now = time.monotonic()
-        paced = {
-            running.job.id: (now - running.started, left)
-            for running in self._running.values()
-            if (left := running.seconds_left(now)) is not None
-        }
-        trainings = [*self._seconds["train"], *map(sum, paced.values())]
-        decodes = self._seconds["decode"] or [seconds * _DECODE_GUESS for seconds in trainings]
-        waiting = self.total - self.done - self.failed
-        if not waiting or not decodes or (waiting["train"] and not trainings):
+        """Of the workers' jobs, from each kind's own speed."""
+        now, waiting, lefts = time.monotonic(), self._for_workers.copy(), []
+        seconds = {kind: list(self._seconds[kind]) for kind in self.total}
+        for running in self._running.values():
+            if (left := running.seconds_left(now)) is not None:
+                seconds[running.job.kind].append(now - running.started + left)
+                waiting[running.job.kind] -= 1
+                lefts.append(left)
+        means = {kind: fmean(times) for kind, times in seconds.items() if times}
+        if (
+            not (means and self._for_workers.total())
+            or (+waiting).keys() & self._wide - means.keys()
+        ):
             return None
-        lefts = [left for _, left in paced.values()]
-        work = sum(lefts) + waiting["decode"] * sum(decodes) / len(decodes)
-        if trainings:
-            work += (waiting["train"] - len(paced)) * sum(trainings) / len(trainings)
+        guess = _GUESS * max(means.values())
+        work = sum(lefts) + sum(count * means.get(kind, guess) for kind, count in waiting.items())
         return max([work / self.slots, *lefts])
 
-    def _rows(self) -> list[str]:
+    def _lines(self) -> list[str]:
         with self._lock:
-            return [f"  {running}" for running in self._running.values()][:_MOST_ROWS]
+            return [self.summary(), *(f"  {one}" for one in self._running.values())][:_MOST_ROWS]
 
     def _render(self) -> Text:
-        lines = map(for_terminal, [self.summary(), *self._rows()])
-        return Text("\n".join(lines), no_wrap=True, overflow="ellipsis")
+        return Text("\n".join(map(for_terminal, self._lines())), no_wrap=True, overflow="ellipsis")
 
     def _print_lines(self) -> None:
         # Lines come less often as the sweep goes on, so that a long one's log stays short.
         pause: float = _SECONDS_BETWEEN_LINES
         while not self._stopped.wait(pause):
-            note("\n".join([self.summary(), *self._rows()]))
+            note("\n".join(self._lines()))
             pause = max(pause, self.elapsed / 50)
 
 

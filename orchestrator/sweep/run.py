@@ -1,70 +1,160 @@
-"""Running a plan: only what the store lacks, and no Ray at all when it lacks no trial."""
+"""Running a grid: only what the store lacks, and no Ray at all unless a job needs a worker."""
 
-from collections.abc import Callable
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from orchestrator.cluster.connection import Connection, Needs, connect
-from orchestrator.cluster.resources import Request
+from drg.registry import load_plugins
+from orchestrator.cluster.connection import Workload, connect
+from orchestrator.cluster.resources import ResourceOptions
+from orchestrator.grid import load_grid
 from orchestrator.output import note
-from orchestrator.store import Store, files
+from orchestrator.store import Store, files, open_store
+from orchestrator.store.records import NewModel, NewSweep, NewTrial
 from orchestrator.store.sweep_writer import SweepWriter
 from orchestrator.sweep.dispatch import Dispatcher
-from orchestrator.sweep.ledger import Ledger
+from orchestrator.sweep.job_store import (
+    BaselineStore,
+    DecodeStore,
+    FeatureStore,
+    JobStore,
+    ModelStore,
+)
 from orchestrator.sweep.missing import Missing, find_missing
-from orchestrator.sweep.naming import check_name
-from orchestrator.sweep.plan import Plan
-from orchestrator.sweep.progress import Tracker
-from orchestrator.sweep.scorekeeper import Scorekeeper
+from orchestrator.sweep.naming import check_names, grid_file
+from orchestrator.sweep.plan import Plan, make_plan
+from orchestrator.sweep.progress import ProgressDisplay
+from orchestrator.sweep.scoring import ScoreStore, started
+from orchestrator.sweep.slots import Slots
 from workers import probe
+from workers.jobs.base import WORKERS, Workspace
+from workers.jobs.score import Score
 from workers.storage import Location
 from workers.worker import Worker
 
 
+@dataclass(frozen=True)
+class Outcome:
+    name: str  # the sweep's
+    unfinished: int  # trials that lack their outputs or a score
+
+
+def run_grid(
+    grid: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    db: str | os.PathLike[str] | None = None,
+    storage: str | os.PathLike[str] | None = None,
+    plugins: Iterable[str | Path] = (),
+    **resources: Any,
+) -> Outcome:
+    """`drgctl sweep` as a function. `resources` are the fields of `ResourceOptions`."""
+    options = ResourceOptions(**resources)
+    location = Location.parse(os.fspath(storage)) if storage else None
+    load_plugins(plugins)
+    plan = make_plan(load_grid(grid if isinstance(grid, Mapping) else Path(grid)))
+    with open_store(os.fspath(db) if db else None, create=True) as store:
+        check_names([plan], store)
+        return run_sweep(plan, store, options, location)
+
+
 def run_sweep(
-    plan: Plan,
-    store: Store,
-    request: Request,
-    storage: Location | None,
-    make_worker: Callable[..., Worker] = Worker,
-) -> int:
-    """Returns the number of trials left unfinished, as the store tells it."""
-    check_name(plan, store)
+    plan: Plan, store: Store, options: ResourceOptions, storage: Location | None = None
+) -> Outcome:
     files.copy_borrowed(store, plan.models, storage)
-    data, missing = plan.data, find_missing(plan, store)
+    scores = ScoreStore(store, plan.data.train)
+    missing = find_missing(plan, store, scores)
     note(missing.summary(plan))
-    with SweepWriter(store) as writer, Scorekeeper(plan, writer) as scorekeeper:
-        if missing.needs_workers:
-            storage = files.open_folder(store, storage)
-            unfinished = storage / "unfinished"
-            # Java takes about as long to start as Ray and a worker do.
-            scorekeeper.warm_up()
-            needs = Needs(len(plan.models), len(plan.trials), storage, plan.worker_paths())
+    workspace = Workspace(plan.data, files.own_folder(store, storage))
+    with SweepWriter(store) as writer, started(_scoring(missing)), ExitStack() as ray:
+        run_workers = None
+        if any(job.resources.pool == WORKERS for job in missing.jobs.values()):
+            files.open_folder(store, storage)
             # A request that cannot be met is refused here, before the sweep's record changes.
-            with connect(request, needs) as connection:
-                scorekeeper.begin(missing)
-                gpus, version = connection.allocation.gpus, request.address and probe.version()
-                worker = make_worker(
-                    data.train, data.splits, storage, unfinished, gpus, version, data.unlabelled
-                )
-                ledger = Ledger(plan, writer, scorekeeper, unfinished)
-                if _run(missing, ledger, worker, connection):
-                    scorekeeper.flush()
-                    _run(find_missing(plan, store), ledger, worker, connection)
-        else:
-            scorekeeper.begin(missing)
-        scorekeeper.wait()
-    left = find_missing(plan, store)
-    return len(left.trials) + len(left.baselines)
+            run_workers = ray.enter_context(ray_workers(plan, options, workspace))
+        split_ids = _record(plan, writer, scores)
+        failed: set[str] = set()
+        # A worker may find a checkpoint damaged. A second round then rebuilds it.
+        for may_rebuild in (True, False):
+            _reopen_damaged(missing, writer)
+            jobs = [job for job in missing.jobs.values() if job.id not in failed]
+            stores = _job_stores(writer, workspace, split_ids, scores)
+            with (
+                ProgressDisplay(jobs, plan.label) as progress,
+                Dispatcher(jobs, stores, workspace, progress, may_rebuild=may_rebuild) as work,
+            ):
+                if run_workers:
+                    run_workers(work)
+                if not work.postponed:
+                    ray.close()  # the last scores hold no GPU
+                work.wait()
+            if jobs:
+                note(progress.summary())
+                missing, failed = find_missing(plan, store, scores), work.failed
+            if not work.postponed:
+                break
+    # Whatever a trial lacks, it then lacks its scores too.
+    return Outcome(plan.grid.name, len({job.trial_id for job in _scoring(missing)}))
 
 
-def _run(missing: Missing, ledger: Ledger, worker: Worker, connection: Connection) -> bool:
-    """True if some jobs were put off, because a checkpoint must be rebuilt first."""
-    from orchestrator.sweep.tuner import run_trials
+@contextmanager
+def ray_workers(
+    plan: Plan, options: ResourceOptions, workspace: Workspace
+) -> Iterator[Callable[[Dispatcher], None]]:
+    """Yields a function that runs all of a dispatcher's jobs for workers, as Ray Tune trials."""
+    workload = Workload(len(plan.models), len(plan.trials), workspace.storage, plan.worker_paths())
+    peers = Counter(job.kind for job in plan.jobs)
+    with connect(options, workload) as connection:
+        from orchestrator.sweep.tuner import run_trials  # Ray reads its settings as it is imported
 
-    jobs = ledger.open(missing)
-    with Tracker(jobs) as tracker:
-        dispatcher = Dispatcher(jobs, ledger, tracker, connection)
-        # Waiting inside Tune would keep an idle actor, whose slot the other sweep may need.
-        while dispatcher.wait_for_work():
-            run_trials(ledger.sweep, dispatcher, worker, connection)
-    note(tracker.summary())
-    return bool(ledger.damaged)
+        worker = Worker(connection.allocation.gpus, options.address and probe.version())
+        yield lambda work: run_trials(plan.grid.name, Slots(work, connection, peers), worker)
+
+
+def _record(plan: Plan, writer: SweepWriter, scores: ScoreStore) -> dict[str, str]:
+    """Store the plan and its evaluation samples. Returns each split's id."""
+    grid, data = plan.grid, plan.data
+    models = [
+        NewModel(key, model.recipe.resolved(), model.base_id, model.member_ids)
+        for key, model in plan.models.items()
+    ]
+    trials = [NewTrial(key, t.settings.resolved(), t.model.id) for key, t in plan.trials.items()]
+    trials += [
+        NewTrial(key, b.settings, None, "shuffled" if b.parent_id else "baseline", b.parent_id)
+        for key, b in plan.baselines.items()
+    ]
+    origin = grid_file(plan, writer.store), plan.data_id
+    writer.plan(NewSweep(grid.name, grid.document.text, grid.score, models, trials, *origin))
+    ids = {name: writer.add_split(split, data.seen(split)) for name, split in data.splits.items()}
+    for name, split_id in ids.items():
+        for column, reason in scores.references(split_id, grid.score).undefined.items():
+            note(f"The {name} split gets no {column} score: {reason}.")
+    return ids
+
+
+def _reopen_damaged(missing: Missing, writer: SweepWriter) -> None:
+    for model_id, checkpoint in missing.damaged.items():
+        note(f"The checkpoint {checkpoint.location} is missing or damaged; rebuilding it.")
+        writer.reopen_model(model_id, checkpoint.weights)
+        files.remove_checkpoints(writer.store, [checkpoint.location])
+
+
+def _job_stores(
+    writer: SweepWriter, workspace: Workspace, split_ids: Mapping[str, str], scores: ScoreStore
+) -> dict[str, JobStore]:
+    """By kind of job."""
+    models = ModelStore(writer, workspace)
+    return {
+        "features": FeatureStore(writer),
+        "train": models,
+        "decode": DecodeStore(writer, split_ids, models),
+        "baseline": BaselineStore(writer, split_ids),
+        "score": scores,
+    }
+
+
+def _scoring(missing: Missing) -> list[Score]:
+    return [job for job in missing.jobs.values() if isinstance(job, Score)]

@@ -1,4 +1,4 @@
-"""One Ray Tune experiment, whose Searcher hands out whatever the dispatcher says is next."""
+"""One Ray Tune experiment, whose Searcher hands out whatever job is next."""
 
 import logging
 from pathlib import Path
@@ -8,29 +8,33 @@ from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
+from ray.util.metrics import Gauge
 
-from orchestrator.cluster.connection import Connection
-from orchestrator.sweep.dispatch import Dispatcher
-from orchestrator.sweep.gauges import Gauges
-from workers.trainable import MESSAGE, Runner, Trial
+from orchestrator.sweep.slots import Slots
+from workers.trainable import PROGRESS, RESULT, JobTrainable, Parcel
+from workers.worker import Worker
 
 
 class _Adapter:
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, slots: Slots) -> None:
         super().__init__()
-        self.dispatcher = dispatcher
+        self.slots = slots
 
     def __getstate__(self) -> dict[str, Any]:
-        # Tune pickles these to disk, and the dispatcher reaches report text and the store's URL.
+        # Tune pickles these to disk, and the slots reach report text and the store's URL.
         return {}
 
 
 class _Suggestions(_Adapter, Searcher):
+    def __init__(self, slots: Slots, workspace: Parcel) -> None:
+        super().__init__(slots)
+        self._workspace = workspace
+
     def suggest(self, trial_id: str) -> Any:
-        if handout := self.dispatcher.next(trial_id):
-            # Tune writes configs to disk too. A spec holds ids and settings only.
-            return {"name": handout[0], "spec": handout[1]}
-        return Searcher.FINISHED if self.dispatcher.idle else None
+        if work := self.slots.assign(trial_id):
+            name = self.slots.dispatcher.progress.label(work.job)
+            return {"name": name, "assignment": Parcel(work), "workspace": self._workspace}
+        return Searcher.FINISHED if self.slots.idle else None
 
     def on_trial_complete(self, *_: Any, **__: Any) -> None:
         """Outcomes arrive through the callback, which is also told the error."""
@@ -40,27 +44,46 @@ class _Suggestions(_Adapter, Searcher):
 
 
 class _Events(_Adapter, tune.Callback):
-    def __init__(self, dispatcher: Dispatcher, sweep: str) -> None:
-        super().__init__(dispatcher)
-        self._gauges = Gauges(sweep)
-
-    def on_step_end(self, *_: Any, **__: Any) -> None:
-        self._gauges.update(self.dispatcher.tracker)
-
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        self.dispatcher.started(trial.trial_id)
+        self.slots.started(trial.trial_id)
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
     ) -> None:
-        if message := result.pop(MESSAGE, None):
-            self.dispatcher.received(trial.trial_id, message)
+        if PROGRESS in result:
+            self.slots.advanced(trial.trial_id, result.pop(PROGRESS))
+        if RESULT in result:
+            self.slots.answered(trial.trial_id, result.pop(RESULT).pop())
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        self.dispatcher.ended(trial.trial_id)
+        self.slots.freed(trial.trial_id)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        self.dispatcher.ended(trial.trial_id, _error_of(trial))
+        self.slots.freed(trial.trial_id, _error_of(trial))
+
+
+class _Gauges(_Adapter, tune.Callback):
+    """The sweep's progress as Ray metrics, for Prometheus."""
+
+    def __init__(self, slots: Slots, sweep: str) -> None:
+        super().__init__(slots)
+        self._jobs = Gauge(
+            "drgctl_jobs", "This run's jobs", ("sweep", "kind", "state")
+        ).set_default_tags({"sweep": sweep})
+        self._rate = Gauge(
+            "drgctl_trials_per_minute", "Trials finished, over the whole run", ("sweep",)
+        ).set_default_tags({"sweep": sweep})
+        self._due = 0.0
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        progress = self.slots.dispatcher.progress
+        if progress.elapsed < self._due:
+            return
+        self._due = progress.elapsed + 0.5
+        for state, counts in progress.states().items():
+            for kind in progress.total:
+                self._jobs.set(counts[kind], {"kind": kind, "state": state})
+        self._rate.set(60 * progress.done["decode"] / progress.elapsed)
 
 
 class _Steering(FIFOScheduler):
@@ -89,21 +112,27 @@ class _Finish(_Adapter, tune.Stopper):
         return False
 
     def stop_all(self) -> bool:
-        return self.dispatcher.idle
+        return self.slots.idle
 
 
-def run_trials(sweep: str, dispatcher: Dispatcher, worker: Runner, connection: Connection) -> None:
-    """Returns when the dispatcher is idle, having given back every slot."""
-    each = connection.allocation
+def run_trials(sweep: str, slots: Slots, worker: Worker) -> None:
+    """Run every job that is for workers. Slots are given back while other sweeps are awaited."""
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    trainable = tune.with_parameters(Trial, worker=worker)  # travels through the object store
+    workspace = Parcel(slots.dispatcher.workspace)
+    while slots.wait_for_job():
+        _fit(sweep, slots, worker, workspace)
+
+
+def _fit(sweep: str, slots: Slots, worker: Worker, workspace: Parcel) -> None:
+    each = slots.connection.allocation
+    trainable = tune.with_parameters(JobTrainable, worker=worker)
     trainable = tune.with_resources(trainable, {"cpu": each.cpus, "gpu": each.gpus})
     # The dashboard shows this name, in place of those of Tune's wrappers.
     trainable.__name__ = trainable.__qualname__ = "DrgTrial"
     tune.Tuner(
         trainable,
         tune_config=tune.TuneConfig(
-            search_alg=_Suggestions(dispatcher),
+            search_alg=_Suggestions(slots, workspace),
             scheduler=_Steering(),
             num_samples=-1,
             reuse_actors=True,
@@ -112,9 +141,9 @@ def run_trials(sweep: str, dispatcher: Dispatcher, worker: Runner, connection: C
         ),
         run_config=tune.RunConfig(
             name="sweep",
-            storage_path=str(connection.scratch),
-            callbacks=[_Events(dispatcher, sweep)],
-            stop=_Finish(dispatcher),
+            storage_path=str(slots.connection.scratch),
+            callbacks=[_Events(slots), _Gauges(slots, sweep)],
+            stop=_Finish(slots),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
         ),

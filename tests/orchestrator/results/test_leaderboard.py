@@ -4,9 +4,9 @@ import statistics
 from dataclasses import replace
 
 import pytest
+from orchestrator.results.scoring import Scorer
 
 from drg.metrics import ScoreSettings, holm
-from orchestrator.results.scoring import Scorer
 from orchestrator.store.records import NewSweep, NewTrial
 from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.filling import (

@@ -14,11 +14,12 @@ from orchestrator.store.records import (
     NewModel,
     NewSweep,
     NewTrial,
-    Scores,
     SplitResult,
     TrialResult,
 )
 from orchestrator.store.sweep_writer import SweepWriter
+from orchestrator.sweep.scoring import ScoreStore, score_here
+from workers.jobs.score import Score, Scores
 
 SCORING = ScoreSettings(meteor=False)
 WORDS = [f"w{i}" for i in range(200)]
@@ -87,6 +88,11 @@ def result(writer, outputs, splits=SPLITS, score=SCORING, weights="w", candidate
         scores = Scores.of(References([s.target for s in split], score), outputs[name])
         parts[name] = SplitResult(split_id, outputs[name], scores, candidates)
     return TrialResult(parts, weights=weights, seconds=0.5, environment={"torch": "2.11"})
+
+
+def rescore(store, trial_id, settings):
+    """True if the trial lacked a score under these settings."""
+    return bool(score_here(ScoreStore(store), Score.all_of([trial_id], settings)))
 
 
 def fill(store, name, models, systems, splits=SPLITS, score=SCORING):

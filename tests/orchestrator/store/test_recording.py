@@ -6,7 +6,6 @@ import pytest
 
 from drg.data.samples import Image, Sample
 from drg.metrics import ScoreSettings, score
-from orchestrator.results.scoring import Scorer
 from orchestrator.store import open_store, queries
 from orchestrator.store.records import NewSweep
 from orchestrator.store.sweep_writer import SweepWriter
@@ -19,6 +18,7 @@ from tests.orchestrator.store.filling import (
     fill,
     model,
     noisy,
+    rescore,
     result,
     rows,
     trial,
@@ -112,9 +112,8 @@ def test_a_second_signature_overwrites_nothing(db, store):
     fill(store, "one", [MODEL], [(GREEDY, 0.5)])
     query = "SELECT * FROM leaderboard WHERE split = 'test' ORDER BY signature"
     (before,) = rows(db, "sql", query)
-    with Scorer(store) as scorer:
-        gaiic = ScoreSettings(preset="gaiic", meteor=False)
-        assert [scorer.complete(GREEDY.id, gaiic) for _ in range(2)] == [True, False]
+    gaiic = ScoreSettings(preset="gaiic", meteor=False)
+    assert [rescore(store, GREEDY.id, gaiic) for _ in range(2)] == [True, False]
     same, added = rows(db, "sql", query)
     assert same == before
     assert "sigma:15" in added["signature"]

@@ -176,7 +176,7 @@ def undisturbed():
             for key, model in plan.models.items():
                 train(model.recipe, plan.data.train, Path(name, key))
             for key, trial in plan.trials.items():
-                folder = Path(name, trial.model_id)
+                folder = Path(name, trial.model.id)
                 outputs = drg.load(folder).run(plan.data.test, trial.settings).outputs
                 expected[key] = (folder_digest(folder), outputs)
         torch.set_num_threads(threads)

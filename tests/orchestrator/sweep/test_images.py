@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from workers.specs import Backbone
 
 from drg.hub import folder_digest
 from tests.drg.pictures import backbone, studies
@@ -10,7 +11,6 @@ from tests.orchestrator.store.filling import drgctl
 from tests.orchestrator.sweep.driving import Sweep, query, write_grid
 from tests.workers.s3 import s3
 from workers.features import open_features
-from workers.specs import Backbone
 from workers.storage import Location
 
 __all__ = ["s3"]

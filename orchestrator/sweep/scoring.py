@@ -1,0 +1,129 @@
+"""Scoring stored outputs: the store's side of a Score job, in a sweep and in `rescore`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from drg.data import Sample
+from drg.errors import DrgError
+from drg.metrics import Metric, References, ScoreSettings
+from drg.registry import discover
+from orchestrator.output import note
+from orchestrator.store import Store, queries
+from orchestrator.store.scores import conventions, save_scores, stored_revisions
+from orchestrator.sweep.job_store import Claim, JobStore
+from workers.failures import describe
+from workers.jobs.base import WORKERS
+from workers.jobs.score import Score, Scores, Texts, prepare
+
+
+class ScoreStore(JobStore):
+    """`train` is needed for `cut_references` alone."""
+
+    def __init__(self, store: Store, train: Sequence[Sample] | None = None) -> None:
+        self.unavailable: dict[str, str] = {}  # by metric, why it cannot run here
+        self._store = store
+        self._train = tuple(sample.target for sample in train) if train else None
+        self._texts: dict[str, tuple[str, ...]] = {}
+
+    def references(self, split_id: str, settings: ScoreSettings) -> References:
+        texts = self._of_split(split_id, settings, ())
+        return prepare(texts.references, settings, texts.train)
+
+    def lacking(self, jobs: Sequence[Score]) -> list[Score]:
+        """The jobs that have something to add, less those whose metric cannot run."""
+        stored = stored_revisions(self._store, jobs[0].trial_id if len(jobs) == 1 else None)
+
+        def lacks(job: Score, split_id: str, present: Mapping[tuple[str, str], str]) -> bool:
+            if self.can_run(job):
+                signature = self.references(split_id, job.settings).signature
+            else:  # the references cannot be cut, so a stored score of this convention must do
+                same = (s for s, _ in present if s and s.startswith(f"{job.settings.convention}+"))
+                signature = next(same, "")
+            metrics = (metric for metric in job.metrics if metric.key not in self.unavailable)
+            return any(present.get((signature, m.key)) != m.revision for m in metrics)
+
+        return [
+            job
+            for job in jobs
+            if any(lacks(job, *split) for split in stored.get(job.trial_id, {}).items())
+        ]
+
+    def can_run(self, job: Score) -> bool:
+        return bool(self._train) or not job.settings.cut_references
+
+    def claim(self, job: Score) -> Claim:
+        """Two sweeps may both score a trial. That is harmless, and too rare to prevent."""
+        return Claim.OURS if self.lacking([job]) else Claim.DONE
+
+    def inputs(self, job: Score) -> dict[tuple[int, str], Texts]:
+        return {
+            (one.id, one.split_id): self._of_split(
+                one.split_id, job.settings, queries.stored_outputs(self._store, one.id)
+            )
+            for one in queries.trial_evaluations(self._store, job.trial_id).values()
+        }
+
+    def save(self, job: Score, result: dict[tuple[int, str], Scores] | str) -> None:
+        if not isinstance(result, str):
+            save_scores(self._store, result)
+        elif (key := job.metrics[0].key) not in self.unavailable:
+            self.unavailable[key] = result
+            note(f"No {key} score: {result}. The next run fills it in.")
+
+    def _of_split(self, split_id: str, settings: ScoreSettings, outputs: Sequence[str]) -> Texts:
+        if split_id not in self._texts:
+            samples = queries.split_samples(self._store, split_id)
+            self._texts[split_id] = tuple(sample.target for sample in samples)
+        train = self._train if settings.cut_references else None
+        return Texts(outputs, self._texts[split_id], train)
+
+
+@contextmanager
+def started(jobs: Iterable[Score], *, everywhere: bool = False) -> Iterator[None]:
+    """Start the metrics that run in this process now, since Java takes as long as Ray does."""
+    here = (job for job in jobs if everywhere or job.resources.pool != WORKERS)
+    with ExitStack() as stack:
+        for metric in dict.fromkeys(metric for job in here for metric in job.metrics):
+            metric.start()
+            stack.callback(metric.stop)
+        yield
+
+
+def rescoring_jobs(
+    store: Store, sweep: queries.Sweep, asked: Mapping[str, Any], added: Sequence[str]
+) -> list[Score]:
+    """The sweep's metrics and those `added`, under the convention asked for, or else every one."""
+    discover()
+    known = Metric.registered()
+    names = [name for name in sweep.scoring.get("metrics", ()) if name in known]
+    for name in set(sweep.scoring.get("metrics", ())).difference(names):
+        note(f"The metric {name} of the sweep {sweep.name} is left as it is; it needs --plugin.")
+    section = {k: sweep.scoring[k] for n in names for k in sweep.scoring.keys() & known[n].keys()}
+    section["metrics"] = [*names, *added]
+    own = sweep.scoring["preset"], sweep.scoring.get("cut_references", False)
+    stored, wanted = conventions(store), dict[tuple[str, bool], list[str]]()
+    for trial_id in queries.all_trials(store, sweep.name):
+        for convention in [own] if "preset" in asked else {own, *stored.get(trial_id, ())}:
+            wanted.setdefault(convention, []).append(trial_id)
+    return [
+        job
+        for (preset, cut), ids in wanted.items()
+        for job in Score.all_of(
+            ids, ScoreSettings.build({**section, "preset": preset, "cut_references": cut, **asked})
+        )
+    ]
+
+
+def score_here(scores: ScoreStore, jobs: Iterable[Score]) -> set[str]:
+    """Run jobs one by one in this process. Returns the trials that gained scores."""
+    changed = set()
+    for job in (job for job in jobs if scores.lacking([job])):
+        inputs = scores.inputs(job)
+        try:
+            result = job.measure(inputs)
+        except Exception as error:
+            raise DrgError(f"{job} failed: {describe(error)}") from None
+        scores.save(job, result)
+        changed |= set() if isinstance(result, str) else {job.trial_id}
+    return changed

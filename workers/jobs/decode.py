@@ -1,0 +1,86 @@
+"""Writing a model's reports for the evaluation samples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from drg.data import Dataset, Sample
+from drg.settings import DecodeSettings
+from workers import checkpoints
+from workers.checkpoints import Checkpoint
+from workers.ids import content_id
+from workers.jobs.base import Context, Job, Resources
+from workers.jobs.train import Train
+
+if TYPE_CHECKING:
+    from drg.generator import Generator
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class TrialOutputs:
+    """By split, in the order of the samples."""
+
+    outputs: Mapping[str, Sequence[str]] = field(repr=False)
+    candidates: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict, repr=False)
+    weights: str | None = None
+    seconds: float | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Decode(Job[Checkpoint, TrialOutputs]):
+    kind = "decode"
+    plural = "trials"
+    model: Train  # whose recipe also brings a plugin's family to the worker
+    settings: DecodeSettings
+
+    @classmethod
+    def of(cls, model: Train, settings: DecodeSettings, data: Dataset) -> Self:
+        key = content_id("trial", model.id, settings.identity(), data.digests)
+        return cls(key, model, settings)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.model.id, self.model.features.id) if self.model.features else (self.model.id,)
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(keeps=self.model.id)
+
+    def run(self, context: Context, inputs: Checkpoint) -> TrialOutputs:
+        from drg.hardware import describe
+
+        data, features = context.workspace.data, self.model.features
+        generator = context.memory.get(inputs, lambda: _load(inputs))
+        made = generator.run(
+            joined(data), self.settings, features.open(context) if features else None
+        )
+        return TrialOutputs(
+            by_split(data, made.outputs),
+            by_split(data, made.candidates) if made.candidates else {},
+            inputs.weights,
+            made.seconds,
+            {"precision": made.precision, "truncated": made.truncated},
+            describe(),
+        )
+
+
+def joined(data: Dataset) -> list[Sample]:
+    """All evaluation samples, to be answered in one call, which fills its batches better."""
+    return list(chain.from_iterable(data.splits.values()))
+
+
+def by_split(data: Dataset, answers: Sequence[T]) -> dict[str, list[T]]:
+    rest = iter(answers)
+    return {name: list(islice(rest, len(samples))) for name, samples in data.splits.items()}
+
+
+def _load(checkpoint: Checkpoint) -> "Generator":
+    from drg.generator import load
+
+    with checkpoints.fetch(checkpoint.location, checkpoint.weights) as folder:
+        return load(folder)

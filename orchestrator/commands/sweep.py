@@ -91,6 +91,6 @@ def command(
             print_leaderboard(store, plan.grid.name, style)
     if unfinished:
         raise DrgError(
-            f"{unfinished:,} of the sweep's trials did not finish. The lines above and `drgctl status` "
-            "show why, and running the sweep again retries them."
+            f"{unfinished:,} of the sweep's trials did not finish. The lines above and "
+            "`drgctl status` show why, and running the sweep again retries them."
         )

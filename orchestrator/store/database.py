@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from sqlalchemy import URL, Connection, Table, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
-from drg.errors import DrgError, InputError
+from drg.errors import DrgError, InputError, first_line
 from orchestrator.output import note
 from orchestrator.store import address
 
@@ -109,7 +109,8 @@ class Store:
                 if not self._may_pass(error) or time.monotonic() > deadline:
                     raise StoreError(self._explain(error)) from None
             if pause < 1 <= pause * 2:
-                note(f"Waiting up to {PATIENCE:.0f} s for the store {self.name}: {reason(error)}")
+                cause = first_line(error)
+                note(f"Waiting up to {PATIENCE:.0f} s for the store {self.name}: {cause}")
             time.sleep(pause)
             pause = min(pause * 2, 1)
 
@@ -122,17 +123,13 @@ class Store:
         return self._reached and (lost or code.startswith(("08", "57P", "40", "53300", "25P03")))
 
     def _explain(self, error: Exception) -> str:
+        """Of a driver's message, only the first line is safe: PostgreSQL goes on to quote rows."""
         if _code(error).startswith(("SQLITE_FULL", "SQLITE_IOERR", "53100")):
             return (
                 f"cannot write to the store {self.name}: its disk is full or failing "
-                f"({reason(error)}). What it already holds is safe; free space and run again"
+                f"({first_line(error)}). What it already holds is safe; free space and run again"
             )
-        return f"cannot use the store {self.name}: {reason(error)}"
-
-
-def reason(error: BaseException) -> str:
-    """A driver's message without its later lines, where PostgreSQL quotes rows."""
-    return str(error).partition("\n")[0]
+        return f"cannot use the store {self.name}: {first_line(error)}"
 
 
 def reads(work: Callable[Concatenate[Connection, P], T]) -> Callable[Concatenate[Store, P], T]:

@@ -81,13 +81,6 @@ def all_models(store: Store) -> dict[str, Model]:
 
 
 @reads
-def first_members(db: Connection) -> dict[str, str]:
-    """For each ensemble, its member of the lowest seed."""
-    links = select(schema.members).join(models, models.c.id == schema.members.c.model_id)
-    return dict(db.execute(links.order_by(models.c.seed.desc())).all())
-
-
-@reads
 def all_trials(db: Connection, sweep: str | None = None) -> dict[str, Trial]:
     """Every trial, or a sweep's in the order of its grid."""
     query = _select(Trial, trials)

@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import urlencode
 
-from drg.errors import InputError
-from orchestrator.store.database import Store, reason
+from drg.errors import InputError, first_line
+from orchestrator.store.database import Store
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def read_only(store: Store, query: str) -> Iterator[tuple[list[str], Iterator[Se
         if getattr(error, "sqlite_errorname", "") == "SQLITE_INTERRUPT":
             raise KeyboardInterrupt from None
         raise InputError(
-            f"the query failed: {reason(error)}. `drgctl sql` runs one SELECT and cannot write; "
+            f"the query failed: {first_line(error)}. `drgctl sql` runs one SELECT and cannot write; "
             "the views are leaderboard, sample_results, metrics, settings and costs"
         ) from None
 

@@ -4,8 +4,8 @@ import statistics
 from dataclasses import replace
 
 import pytest
-from orchestrator.results.scoring import Scorer
 
+from drg.baselines import shuffled
 from drg.metrics import ScoreSettings, holm
 from orchestrator.store.records import NewSweep, NewTrial
 from orchestrator.store.sweep_writer import SweepWriter
@@ -17,6 +17,7 @@ from tests.orchestrator.store.filling import (
     fill,
     model,
     noisy,
+    rescore,
     result,
     rows,
     trial,
@@ -143,10 +144,15 @@ def test_a_model_that_ignores_its_input_is_flagged(db, store):
         NewTrial(f"f{t.id}", {"decoder": "shuffled"}, None, "shuffled", t.id)
         for t in (seeing, blind)
     ]
-    with SweepWriter(store) as writer, Scorer(store) as scorer:
+    with SweepWriter(store) as writer:
         writer.plan(NewSweep("one", "", SCORING, [A, B], [seeing, blind, *twins]))
         for twin in twins:
-            scorer.shuffle(twin.id, twin.parent_id, SCORING)
+            quality = 0.8 * (twin.parent_id == seeing.id)
+            outputs = {
+                name: shuffled(noisy(split, quality, twin.parent_id + name), split)
+                for name, split in SPLITS.items()
+            }
+            writer.finish_trial(twin.id, result(writer, outputs))
     found = rows(db, "leaderboard")
     assert column(found, "flags") == ["", "ignores_input"]
     assert found[0]["cider_shuffled"] < found[0]["cider"] / 10
@@ -164,9 +170,8 @@ def test_two_builds_of_a_model_are_flagged(db, store):
 
 def test_signatures_are_never_ranked_together(db, store):
     fill(store, "one", [A, B], [(trial(A), 0.5), (trial(B), 0.8)])
-    with Scorer(store) as scorer:
-        for each in (A, B):
-            scorer.complete(trial(each).id, ScoreSettings(preset="r2gen", meteor=False))
+    for each in (A, B):
+        rescore(store, trial(each).id, ScoreSettings(preset="r2gen", meteor=False))
     assert all("tok:default" in row["signature"] for row in rows(db, "leaderboard"))
     assert "Also scored under v1+tok:r2gen" in drgctl(db, "leaderboard").stderr
     assert all(

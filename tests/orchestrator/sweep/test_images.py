@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from workers.specs import Backbone
 
 from drg.hub import folder_digest
 from tests.drg.pictures import backbone, studies
@@ -64,10 +63,10 @@ def test_a_model_that_cannot_read_the_data_is_refused(samples, tmp_path, section
 
 def test_features_on_s3_reach_a_node_that_has_no_images(samples, tmp_path, s3, monkeypatch):
     folder = tmp_path / "backbone"
-    storage, weights = Location.parse(s3), Backbone(str(folder), folder_digest(folder), 2)
+    storage, weights = Location.parse(s3), (str(folder), folder_digest(folder), 2)
     monkeypatch.setenv("HOME", str(tmp_path / "first"))
-    computed = open_features(storage, weights, samples).pooled(samples)
+    computed = open_features(storage, *weights, samples).pooled(samples)
     for image in tmp_path.glob("*.png"):
         image.unlink()
     monkeypatch.setenv("HOME", str(tmp_path / "second"))
-    assert (open_features(storage, weights, samples).pooled(samples) == computed).all()
+    assert (open_features(storage, *weights, samples).pooled(samples) == computed).all()

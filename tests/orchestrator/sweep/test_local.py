@@ -146,7 +146,7 @@ def test_a_failed_model_is_stored_with_its_error_and_fails_its_trials(watched):
 
 
 def test_progress_is_shown_in_plain_lines_and_from_another_terminal(watched):
-    assert re.search(r"\[0:\d\d:\d\d] models 2/3, trials 4/6, 3 failed", watched.log)
+    assert re.search(r"\[0:\d\d:\d\d] models 2/3, trials 4/6, .* 3 failed", watched.log)
     assert "\x1b" not in watched.log
     assert watched.status["models_running"] >= 1
 

@@ -1,6 +1,8 @@
 """Ids, and what `drgctl sweep` and `drgctl init` do before Ray starts."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -34,6 +36,15 @@ def test_ids_follow_what_decides_the_result(tmp_path, change, same_models, same_
     before, after = ids(write_grid(tmp_path)), ids(write_grid(tmp_path, **change))
     for old, new, same in zip(before, after, (same_models, same_trials), strict=True):
         assert old == new if same else old.isdisjoint(new)
+
+
+@pytest.mark.parametrize(
+    "released", json.loads(Path(__file__).with_name("released-ids.json").read_text())
+)
+def test_the_grids_of_the_first_release_keep_their_ids(released):
+    plan = make_plan(load_grid(released["grid"]))
+    assert list(plan.models) == released["models"]
+    assert [*plan.trials, *plan.baselines] == released["trials"]
 
 
 def test_moving_the_data_keeps_the_ids_and_editing_it_changes_them(tmp_path):

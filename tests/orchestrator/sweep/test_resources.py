@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from drg.errors import InputError
-from orchestrator.cluster.resources import Node, Request, allocate, shortfall
+from orchestrator.cluster.resources import Node, ResourceOptions, allocate, shortfall
 
 
 @pytest.fixture(autouse=True)
@@ -25,23 +25,23 @@ def ample_memory(monkeypatch):
 )
 def test_cores_are_shared_out(cores, models, trials, slots, train_threads, decode_threads):
     nodes = [Node(cores, 0)]
-    each = allocate(Request(), nodes, models=models, trials=trials)
+    each = allocate(ResourceOptions(), nodes, models=models, trials=trials)
     assert each.slots(nodes) == slots
-    assert (each.threads("train"), each.threads("decode")) == (train_threads, decode_threads)
+    assert (each.threads * each.width(models), each.threads) == (train_threads, decode_threads)
 
 
 @pytest.mark.parametrize(
     ("asked", "nodes", "cpus", "gpus", "slots"),
     [
-        (Request(), [Node(64, 8)], 4, 1, 8),
-        (Request(), [Node(2, 4)], 0.5, 1, 4),
-        (Request(gpus_per_trial=0.4), [Node(16, 2)], 4, 0.4, 4),
-        (Request(gpus_per_trial=0.1), [Node(10, 1)], 1, 0.1, 10),
-        (Request(cpus_per_trial=0.5), [Node(2, 0)], 0.5, 0, 4),
-        (Request("auto"), [Node(0, 0), Node(8, 1), Node(12, 4)], 3, 1, 5),
-        (Request("auto", gpus=2), [Node(64, 8)], 4, 1, 2),
-        (Request("auto", gpus=8), [Node(0, 0)], 1, 1, 8),
-        (Request("auto", gpus=0), [Node(8, 1), Node(8, 1)], 4, 0, 4),
+        (ResourceOptions(), [Node(64, 8)], 4, 1, 8),
+        (ResourceOptions(), [Node(2, 4)], 0.5, 1, 4),
+        (ResourceOptions(gpus_per_trial=0.4), [Node(16, 2)], 4, 0.4, 4),
+        (ResourceOptions(gpus_per_trial=0.1), [Node(10, 1)], 1, 0.1, 10),
+        (ResourceOptions(cpus_per_trial=0.5), [Node(2, 0)], 0.5, 0, 4),
+        (ResourceOptions("auto"), [Node(0, 0), Node(8, 1), Node(12, 4)], 3, 1, 5),
+        (ResourceOptions("auto", gpus=2), [Node(64, 8)], 4, 1, 2),
+        (ResourceOptions("auto", gpus=8), [Node(0, 0)], 1, 1, 8),
+        (ResourceOptions("auto", gpus=0), [Node(8, 1), Node(8, 1)], 4, 0, 4),
     ],
 )
 def test_every_device_gets_trials(asked, nodes, cpus, gpus, slots):
@@ -51,7 +51,7 @@ def test_every_device_gets_trials(asked, nodes, cpus, gpus, slots):
 
 def test_an_impossible_request_names_both_numbers():
     nodes = [Node(2, 0)]
-    each = allocate(Request(gpus_per_trial=1), nodes, models=1, trials=1)
+    each = allocate(ResourceOptions(gpus_per_trial=1), nodes, models=1, trials=1)
     assert shortfall(each, nodes) == (
         "each trial asks for 1 GPU and 1 CPU, but the largest machine has 0 GPU and 2 CPU"
     )
@@ -60,4 +60,4 @@ def test_an_impossible_request_names_both_numbers():
 @pytest.mark.parametrize(("gpus", "share"), [(0, 0.5), (2, 0)])
 def test_contradictory_options_are_refused(gpus, share):
     with pytest.raises(InputError, match="--gpus"):
-        Request(gpus=gpus, gpus_per_trial=share)
+        ResourceOptions(gpus=gpus, gpus_per_trial=share)

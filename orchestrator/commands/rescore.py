@@ -21,7 +21,7 @@ def command(sweep: str | None, metrics: str | None, db: str | None, **given: Any
 
     With --preset, score under that convention too. Only an edited plugin's scores are replaced.
     """
-    from drg.data import read_targets
+    from drg.data import FileOptions, read_reports
     from orchestrator.store import open_store, queries
     from orchestrator.sweep.scoring import ScoreStore, rescoring_jobs, score_here, started
 
@@ -30,7 +30,8 @@ def command(sweep: str | None, metrics: str | None, db: str | None, **given: Any
         asked |= {"preset": given["preset"] or "default", "cut_references": given["cut_references"]}
     added = [name.strip() for name in (metrics or "").split(",") if name.strip()]
     with options.blaming_options(), open_store(db) as store:
-        scores = ScoreStore(store, given["train"] and read_targets(given["train"], "train"))
+        train = given["train"] and read_reports(given["train"], FileOptions(), "train")[0]
+        scores = ScoreStore(store, train or ())
         sweeps = [queries.find_sweep(store, sweep)] if sweep else queries.all_sweeps(store)
         jobs = [job for each in sweeps for job in rescoring_jobs(store, each, asked, added)]
         lacking = scores.lacking(jobs)

@@ -41,6 +41,10 @@ class Plan:
         return [*self.features.values(), *self.models.values(), *outputs.values(), *scores]
 
     @property
+    def train_reports(self) -> list[str]:
+        return [sample.target for sample in self.data.train]
+
+    @property
     def data_id(self) -> str:
         return content_id(self.data.digests)
 

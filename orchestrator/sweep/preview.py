@@ -12,7 +12,7 @@ def preview(plan: Plan, db: str | None, style: str) -> None:
     try:
         with open_store(db) as store:
             check_names([plan], store)
-            missing = find_missing(plan, store, ScoreStore(store, plan.data.train))
+            missing = find_missing(plan, store, ScoreStore(store, plan.train_reports))
     except NoStoreError:
         missing = Missing({job.id: job for job in plan.jobs}, {})
     names = list(dict.fromkeys(name for key in plan.trials for name in plan.varied[key]))

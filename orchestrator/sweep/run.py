@@ -65,7 +65,7 @@ def run_sweep(
     plan: Plan, store: Store, options: ResourceOptions, storage: Location | None = None
 ) -> Outcome:
     files.copy_borrowed(store, plan.models, storage)
-    scores = ScoreStore(store, plan.data.train)
+    scores = ScoreStore(store, plan.train_reports)
     missing = find_missing(plan, store, scores)
     note(missing.summary(plan))
     workspace = Workspace(plan.data, files.own_folder(store, storage))

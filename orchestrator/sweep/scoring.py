@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from drg.data import Sample
 from drg.errors import DrgError
 from drg.metrics import Metric, References, ScoreSettings
 from drg.registry import discover
@@ -18,12 +17,12 @@ from workers.jobs.score import Score, Scores, Texts, prepare
 
 
 class ScoreStore(JobStore):
-    """`train` is needed for `cut_references` alone."""
+    """`train` holds the training reports, for `cut_references`."""
 
-    def __init__(self, store: Store, train: Sequence[Sample] | None = None) -> None:
+    def __init__(self, store: Store, train: Iterable[str] = ()) -> None:
         self.unavailable: dict[str, str] = {}  # by metric, why it cannot run here
         self._store = store
-        self._train = tuple(sample.target for sample in train) if train else None
+        self._train = tuple(train)
         self._texts: dict[str, tuple[str, ...]] = {}
 
     def references(self, split_id: str, settings: ScoreSettings) -> References:

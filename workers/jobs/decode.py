@@ -64,7 +64,8 @@ class Decode(Job[Checkpoint, TrialOutputs]):
             by_split(data, made.candidates) if made.candidates else {},
             inputs.weights,
             made.seconds,
-            {"precision": made.precision, "truncated": made.truncated},
+            # With the columns, so that `drgctl generate` reads the same ones.
+            {"precision": made.precision, "truncated": made.truncated, "columns": data.columns},
             describe(),
         )
 

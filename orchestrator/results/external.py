@@ -11,7 +11,8 @@ from drg.settings import DECODERS
 from orchestrator.output import note
 from orchestrator.results.flags import raised_flags
 from orchestrator.store import Store, imported, queries, writing
-from orchestrator.store.records import Scores, SplitResult
+from orchestrator.store.records import SplitResult
+from workers.jobs.score import Scores
 
 NEW_SWEEP = "imported"
 _TAKEN_NAMES = {*DECODERS, "constant", "nearest", "shuffled", "best"}

@@ -71,7 +71,8 @@ def statuses(db: Connection) -> list[SweepStatus]:
         ]
 
     # Outputs are stored before their scores, and a trial is not done without any.
-    unscored = set(db.scalars(select(evaluations.c.trial_id).outerjoin(scores).filter_by(id=None)))
+    bare = select(evaluations.c.trial_id).outerjoin(scores).where(scores.c.id.is_(None))
+    unscored = set(db.scalars(bare))
     found = []
     for sweep in db.execute(select(sweeps).order_by(-sweeps.c.turn)).all():
         listed = select(sweep_trials.c.trial_id).filter_by(sweep=sweep.name).where(LISTED)

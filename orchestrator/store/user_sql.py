@@ -23,8 +23,8 @@ def read_only(store: Store, query: str) -> Iterator[tuple[list[str], Iterator[Se
         if getattr(error, "sqlite_errorname", "") == "SQLITE_INTERRUPT":
             raise KeyboardInterrupt from None
         raise InputError(
-            f"the query failed: {first_line(error)}. `drgctl sql` runs one SELECT and cannot write; "
-            "the views are leaderboard, sample_results, metrics, settings and costs"
+            f"the query failed: {first_line(error)}. `drgctl sql` runs one SELECT and cannot "
+            "write; the views are leaderboard, sample_results, metrics, settings and costs"
         ) from None
 
 

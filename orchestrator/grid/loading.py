@@ -1,7 +1,7 @@
 """From a grid file to checked settings. Every error names the file, the line and the remedy."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -56,10 +56,10 @@ class Grid:
         return self.document.path.resolve().parent
 
 
-def load_grid(path: Path) -> Grid:
-    document = read_document(path)
+def load_grid(source: Path | Mapping[str, Any]) -> Grid:
+    document = read_document(source)
     layout = _check_layout(document)
-    name = path.stem if layout.name is None else str(layout.name).strip()
+    name = document.path.stem if layout.name is None else str(layout.name).strip()
     if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,100}", name):
         raise document.error(("name",), "name must be 1 to 100 characters on one line")
     with blame(document):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from drg.data import Dataset, Sample
+from drg.models.families import ImageFamily
 from drg.models.features import FeatureCache
 from drg.models.fitting import features_identity
-from drg.models.families import ImageFamily
 from workers.features import open_features
 from workers.ids import content_id
 from workers.jobs.base import Context, Count, Job, Resources

@@ -52,9 +52,18 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # as after `| head`; Click ends quietly
-        except (DrgError, OSError) as error:
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except DrgError as error:
             note(f"Error: {error}")
             ctx.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+        except Exception as error:
+            from workers.failures import plugin_traceback
+
+            if not (account := plugin_traceback(error)) and not isinstance(error, OSError):
+                raise
+            note(f"Error: {account or error}")
+            ctx.exit(FAILED)
         except KeyboardInterrupt:
             note("Interrupted.")
             ctx.exit(INTERRUPTED)

@@ -40,16 +40,23 @@ def describe(error: BaseException) -> str:
     # safetensors has its own type for this, so only the words tell.
     if os.strerror(errno.ENOSPC) in str(error) or os.strerror(errno.EDQUOT) in str(error):
         return "the disk is full; free some space under --storage, and run the sweep again"
+    if account := plugin_traceback(error):
+        return account
     stack = traceback.extract_tb(error.__traceback__)
-    plugins = _component_packages(Component) - {"drg"}
-    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_tb(error.__traceback__))
-    packages = [module.partition(".")[0] for module in modules]
-    if first := [index for index, package in enumerate(packages) if package in plugins]:
-        lines = "".join(traceback.format_list(stack[first[0] :])).rstrip()
-        return f"{_plugin_error(error, packages[-1])}\n{lines}"
     places = " < ".join(f"{Path(f.filename).name}:{f.lineno}" for f in reversed(stack[-3:]))
     cause = first_line(error) if isinstance(error, _QUOTABLE) else ""
     return f"{type(error).__name__}{cause and ': '}{cause} (at {places})"
+
+
+def plugin_traceback(error: BaseException) -> str | None:
+    """The error from where it entered a plugin's code, if it did."""
+    plugins = _component_packages(Component) - {"drg"}
+    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_tb(error.__traceback__))
+    packages = [module.partition(".")[0] for module in modules]
+    if not (inside := [index for index, package in enumerate(packages) if package in plugins]):
+        return None
+    lines = traceback.format_list(traceback.extract_tb(error.__traceback__)[inside[0] :])
+    return f"{_plugin_error(error, packages[-1])}\n{''.join(lines).rstrip()}"
 
 
 def _plugin_error(error: BaseException, package: str) -> str:

@@ -142,6 +142,26 @@ def test_it_says_what_it_read_and_adds_metrics(db, files, plugin):
     assert re.search("column output .* column target .* joined on case", drgctl(db, *asked).stderr)
 
 
+def test_a_plugins_error_shows_its_line_but_no_report(db, files, plugin, tmp_path):
+    path = plugin(
+        "import drg\n"
+        "class Broken(drg.Metric, name='broken'):\n"
+        "    def score(self, hypothesis, reference):\n"
+        "        return float(hypothesis)\n"
+        "class Unread(drg.Format, name='unread'):\n"
+        "    def read(self, path):\n"
+        "        yield open(path.read_text())\n"
+    )
+    (tmp_path / "grid.yaml").write_text("data: {format: unread, path: hypotheses.txt}")
+    for line, asked in (
+        ("float(hypothesis)", [*files(["SECRET"], ["a"]), "--no-meteor", "--metrics", "broken"]),
+        ("open(path.read_text())", ["sweep", "--dry-run", "--grid", tmp_path / "grid.yaml"]),
+    ):
+        said = drgctl(db, *asked, "--plugin", path, exit_code=1).stderr
+        assert line in said
+        assert "SECRET" not in said
+
+
 def test_other_references_need_a_sweep_of_their_own(db, store, files):
     fill(store, "one", [model()], [(trial(model()), OURS)])
     asked = [*files(OURS, OURS), "--no-meteor", "--name", "theirs"]

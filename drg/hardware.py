@@ -4,6 +4,7 @@ import ctypes
 import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -13,11 +14,23 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 import drg
+from drg import graphs
 from drg.errors import InputError
 
 
 def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    avoid_triton()
+    return torch.device("cuda")
+
+
+@cache
+def avoid_triton() -> None:
+    """From 2.13, torch sends some plain products to Triton, which fails without a C compiler."""
+    overrides: Any = getattr(torch.backends, "python_native", None)
+    if overrides is not None and "triton" in overrides.all_dsls:
+        overrides.triton.enabled = False
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -115,4 +128,5 @@ def describe() -> dict[str, str]:
         "system": platform.platform(),
         "device": device_name(default_device()),
         "threads": str(torch.get_num_threads()),
+        **({"warning": "\n".join(graphs.failures())} if graphs.failures() else {}),
     }

@@ -37,6 +37,7 @@ def train(
     features: FeatureCache | None = None,
     on_progress: Callable[[Progress], None] | None = None,
     on_state: Callable[[], None] | None = None,
+    device: torch.device | None = None,
 ) -> TrainingResult:
     """Train one stage, and write its checkpoint into `folder`.
 
@@ -53,7 +54,7 @@ def train(
         raise InputError("train each of `recipe.members()`, and then `combine` their checkpoints")
     if (base is None) != (recipe.base() is None):
         raise InputError("give `base` for a recipe with train.scst_epochs, and for no other")
-    device = default_device()
+    device = device or default_device()
     dtype = dtype_of(settings.precision, device)
     torch.manual_seed(settings.seed)
     if base is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from drg.data import Dataset
-from drg.models.families import Family, ImageFamily, Pretrained
+from drg.models.families import Bart, Family, ImageFamily, Pretrained, TopDown, XLinear
 from drg.models.image.preprocessing import Preprocessing
 from drg.models.limits import with_limits
 from drg.models.token_counts import TokenCounts, count_tokens, vocabulary_key
@@ -15,6 +15,20 @@ class Fit:
     settings: Family  # with its token limits filled in
     identity: list[str]  # what else decides the weights; empty for most models
     notes: list[str]  # for the user: limits that were raised, and texts that are still cut
+    tokens: int  # in its vocabulary
+
+    def identity_with(self, optimizer: str) -> list[str]:
+        """`identity`, and a mark where the shapes of Muon's matrices do not tell their roles.
+
+        Stored models without the mark had their matrices chosen by shape. These have other weights.
+        """
+        family = self.settings
+        ambiguous = isinstance(family, XLinear)  # its norms' gains have two dimensions
+        if isinstance(family, Bart | TopDown):
+            # A hidden layer that is as wide as the vocabulary looks like the output layer.
+            narrow = [family.width // 2] if isinstance(family, TopDown) else []
+            ambiguous = self.tokens in (family.width, 4 * family.width, *narrow)
+        return self.identity + ["matrices by role"] * (optimizer == "muon" and ambiguous)
 
 
 def fit_to_data(models: Iterable[Family], data: Dataset) -> dict[Family, Fit]:
@@ -30,7 +44,7 @@ def fit_to_data(models: Iterable[Family], data: Dataset) -> dict[Family, Fit]:
         identity = ["added characters"] if tokens.added else []
         if isinstance(settings, ImageFamily):
             identity += Preprocessing.of(settings.backbone, str(settings.revision)).identity()
-        fits[settings] = Fit(fitted, identity, _notes(settings, fitted, tokens))
+        fits[settings] = Fit(fitted, identity, _notes(settings, fitted, tokens), tokens.size)
     return fits
 
 

@@ -14,13 +14,14 @@ from drg.models.families import Family, ImageFamily, Transformer
 from drg.models.limits import Capacity
 
 # Raise it when the same data and model would give other counts.
-_VERSION = 1
+_VERSION = 2
 
 
 class TokenCounts(NamedTuple):
     sources: dict[str, list[int]]  # lengths, by split
     targets: list[int]  # lengths, in training
     added: int  # characters that a pretrained vocabulary lacked
+    size: int  # of the vocabulary
     capacity: Capacity
 
 
@@ -35,8 +36,8 @@ def count_tokens(settings: Family, data: Dataset) -> TokenCounts:
     key = json.dumps([tokenizers.__version__, vocabulary_key(settings), data.digests])
     path = cache_folder() / f"token-counts-v{_VERSION}" / hashlib.sha256(key.encode()).hexdigest()
     with suppress(OSError, ValueError):
-        sources, targets, added, capacity = json.loads(path.read_bytes())
-        return TokenCounts(sources, targets, added, Capacity(*capacity))
+        sources, targets, added, size, capacity = json.loads(path.read_bytes())
+        return TokenCounts(sources, targets, added, size, Capacity(*capacity))
     counts = _count(settings, data)
     with suppress(OSError):  # a home may be read-only
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -64,4 +65,4 @@ def _count(settings: Family, data: Dataset) -> TokenCounts:
         for name, split in splits.items()
     }
     targets = tokenization.lengths(tokenizer, [sample.target for sample in data.train])
-    return TokenCounts(sources, targets, len(added), capacity)
+    return TokenCounts(sources, targets, len(added), tokenizer.get_vocab_size(), capacity)

@@ -11,7 +11,7 @@ from drg.data import Dataset, Sample
 from drg.errors import InputError
 from drg.models import token_counts
 from drg.models.families import Family
-from drg.models.fitting import fit_to_data
+from drg.models.fitting import Fit, fit_to_data
 from drg.models.limits import Capacity, with_limits
 from drg.models.vocabulary import Vocabulary
 from drg.settings import Recipe
@@ -168,3 +168,17 @@ def test_a_model_with_a_temperature_but_no_sampling_is_saved(tmp_path):
     train(recipe, [Sample("1", "7", "7")], tmp_path / "out")
     saved = json.loads((tmp_path / "out/generation_config.json").read_text())
     assert (saved["eos_token_id"], "temperature" in saved) == ([3, 4], False)
+
+
+def test_muon_by_role_renames_only_the_models_that_it_changes():
+    data = dataset([(" ".join(map(str, range(28))), "1")])  # 32 tokens, with the markers
+
+    def marked(optimizer="muon", **model):
+        (fit,) = fit_to_data([Family.build({"heads": 2, **model})], data).values()
+        return fit.identity_with(optimizer) != fit.identity
+
+    assert marked(family="bart", width=32) and marked(family="bart", width=8)
+    assert not marked(family="bart", width=16) and not marked(family="gpt2", width=32)
+    assert not marked("adamw", family="bart", width=32)
+    xlinear = Fit(Family.build({"family": "xlinear"}), [], [], tokens=500)
+    assert xlinear.identity_with("muon") and not xlinear.identity_with("adamw")

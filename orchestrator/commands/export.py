@@ -24,9 +24,5 @@ def command(trial: str, folder: Path, sweep: str | None, db: str | None) -> None
     from orchestrator.store import open_store
 
     with open_store(db) as store:
-        trained = find_trained(store, trial, sweep)
-    with trained.folder() as checkpoint:
-        from drg.generator import export
-
-        export(checkpoint, trained.decode, folder)
+        find_trained(store, trial, sweep).export(folder)
     note(f"Wrote {folder}. Load it in Python with: drg.load({str(folder)!r})")

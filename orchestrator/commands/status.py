@@ -55,19 +55,11 @@ def _print(found: list[SweepStatus], style: str) -> None:
 
 
 def _row(status: SweepStatus, style: str) -> dict[str, Any]:
-    from orchestrator.store.status import tally
-
-    row = {"sweep": status.name, "state": status.state, **tally(status.trials)}
-    trained = tally(status.models)
-    if style not in DATA_STYLES:
-        return row | {"models trained": Cell(f"{trained['done']}/{len(status.models)}", True)}
-    errors = [
-        {f"{kind}_id": item.id, "error": item.error}
-        for kind, items in (("model", status.models), ("trial", status.trials))
-        for item in items
-        if item.state == "failed"
-    ]
-    return row | {f"models_{state}": count for state, count in trained.items()} | {"errors": errors}
+    row = status.counts()
+    if style in DATA_STYLES:
+        return row
+    shown = {key: row[key] for key in ("sweep", "state", "queued", "running", "done", "failed")}
+    return shown | {"models trained": Cell(f"{row['models_done']}/{len(status.models)}", True)}
 
 
 def _details(status: SweepStatus) -> Iterator[str]:

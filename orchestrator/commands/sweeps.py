@@ -15,15 +15,5 @@ def command(style: str, db: str | None) -> None:
     from orchestrator.store.status import statuses
 
     with open_store(db) as store:
-        rows = [
-            (
-                s.name,
-                s.started_at.isoformat(" ", "seconds"),
-                s.state,
-                len(s.models),
-                len(s.trials),
-                s.metric,
-            )
-            for s in statuses(store)
-        ]
+        rows = [list(status.summary().values()) for status in statuses(store)]
     print_rows(["sweep", "started", "state", "models", "trials", "metric"], rows, style)

@@ -1,5 +1,5 @@
 """One self-contained page about a sweep."""
 
-from orchestrator.report.page import Report, build
+from orchestrator.report.page import write_report
 
-__all__ = ["Report", "build"]
+__all__ = ["write_report"]

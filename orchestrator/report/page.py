@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import tempfile
-from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from drg import __version__
 from drg.errors import InputError
+from orchestrator.output import note
 from orchestrator.report import charts, selection, tables
 from orchestrator.report.browser import browser
 from orchestrator.report.decoders import compare_decoders
@@ -25,39 +25,45 @@ from orchestrator.results.trials import Query, metrics_of
 from orchestrator.settings import all_names, spell_where
 from orchestrator.store import Store, queries
 
-
-@dataclass(frozen=True)
-class Report:
-    html: str
-    figures: dict[str, Drawing]
-    left_out: list[str]
-
-    def save(self, path: Path) -> None:
-        """For its owner alone, and whole or not at all."""
-        # A slip such as `--out grid.yaml` must not replace that file.
-        if path.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"--out must end in .html, and {path} does not")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                draft = Path(folder, path.name)
-                draft.touch(0o600)
-                draft.write_text(self.html, encoding="utf-8")
-                draft.replace(path)
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-    def save_figures(self, folder: Path) -> None:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            for name, drawing in self.figures.items():
-                (folder / f"{name}.pdf").write_bytes(drawing.pdf)
-                (folder / f"{name}.svg").write_bytes(drawing.svg)
-        except OSError as error:
-            raise InputError(f"cannot write into {folder}: {error.strerror}") from None
+SAMPLES = 500
 
 
-def build(store: Store, query: Query, *, samples: int) -> Report:
+def write_report(
+    store: Store,
+    query: Query,
+    out: Path,
+    *,
+    figures: Path | None,
+    no_text: bool,
+    samples: int | None,
+) -> None:
+    """The page is for its owner alone, and is written whole or not at all."""
+    # A slip such as `--out grid.yaml` must not replace that file.
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out must end in .html, and {out} does not")
+    if no_text and samples:
+        raise InputError("--samples has no effect with --no-text")
+    html, drawings = _build(store, query, 0 if no_text else samples or SAMPLES)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.parent) as folder:
+            draft = Path(folder, out.name)
+            draft.touch(0o600)
+            draft.write_text(html, encoding="utf-8")
+            draft.replace(out)
+        quoted = "It quotes the data; --no-text leaves out patient text, ids and images"
+        note(f"Wrote {out}. {'It has no patient text, ids or images' if no_text else quoted}.")
+        if figures:
+            figures.mkdir(parents=True, exist_ok=True)
+            for name, drawing in drawings.items():
+                (figures / f"{name}.pdf").write_bytes(drawing.pdf)
+                (figures / f"{name}.svg").write_bytes(drawing.svg)
+            note(f"Wrote {', '.join(drawings)} to {figures}, as PDF and SVG.")
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename or out}: {error.strerror}") from None
+
+
+def _build(store: Store, query: Query, samples: int) -> tuple[str, dict[str, Drawing]]:
     """With `samples` at 0, no sample's text, id or image is in the page."""
     board = leaderboard(store, query)
     if not board.rankings:
@@ -82,6 +88,8 @@ def build(store: Store, query: Query, *, samples: int) -> Report:
             f"The table of decoders leaves out {decoders.left_out:,} of their settings."
         )
     left_out += shown.left_out if shown else []
+    for line in left_out:
+        note(line)
     html = _render(
         board=board,
         ranking=ranking,
@@ -93,7 +101,7 @@ def build(store: Store, query: Query, *, samples: int) -> Report:
         browser=shown,
         left_out=left_out,
     )
-    return Report(html, figures, left_out)
+    return html, figures
 
 
 def _headline(ranking: Ranking) -> dict[str, Any]:

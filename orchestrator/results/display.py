@@ -64,14 +64,14 @@ def show(
     top: int | None = None,
 ) -> None:
     """`axes` are the settings of a pivot: the one down, and the one across."""
-    if style in DATA_STYLES and not (axes and board.rankings):
-        if columns:
+    if style in DATA_STYLES:
+        if columns and not axes:
             raise InputError(f"--columns has no effect: {style} has every column")
-        print_frame(board.table(top), style)
+        print_frame(pivot_table(board, axes, columns) if axes else board.table(top), style)
     else:
         for number, ranking in enumerate(board.rankings):
             print(end="\n" if number else "")
-            names = column_names(columns, ranking, [] if axes else _PARTS)
+            names = _column_names(columns, ranking, [] if axes else _PARTS)
             if axes:
                 legend = _print_pivot(board, ranking, axes, names or [ranking.metric], style)
             else:
@@ -81,7 +81,16 @@ def show(
         note(line)
 
 
-def column_names(given: Sequence[str], ranking: Ranking, parts: Sequence[str] = ()) -> list[str]:
+def pivot_table(board: Leaderboard, axes: Sequence[str], columns: Sequence[str]) -> pd.DataFrame:
+    """A pivot for programs, at full precision."""
+    if not board.rankings:
+        return pd.DataFrame()
+    ranking = board.rankings[0]
+    figures = ranking.systems["value"][_column_names(columns, ranking) or [ranking.metric]]
+    return pd.concat(pivot(board, ranking, axes, figures), axis=1).reset_index(drop=True)
+
+
+def _column_names(given: Sequence[str], ranking: Ranking, parts: Sequence[str] = ()) -> list[str]:
     names = [name for each in given for name in COLUMN_SETS.get(each, [each])]
     known = [*ranking.systems["value"], *parts]
     for name in names:
@@ -115,9 +124,6 @@ def _print_pivot(
 ) -> list[str]:
     """Returns its legend."""
     systems = ranking.systems
-    if style in DATA_STYLES:
-        print_frame(pd.concat(pivot(board, ranking, axes, systems["value"][names]), axis=1), style)
-        return []
     cells = {
         _heading(name, style): formatting.scores(
             systems, name, bold=None if name in HEALTH else ranking.choose(systems, name)

@@ -30,6 +30,13 @@ class TrialModel:
         """The checkpoint on this machine, proven to hold the trial's weights."""
         return checkpoints.fetch(self.checkpoint, self.weights)
 
+    def export(self, folder: Path) -> None:
+        """A copy that decodes as the trial did."""
+        with self.folder() as checkpoint:
+            from drg.generator import export
+
+            export(checkpoint, self.decode, folder)
+
 
 def find_trained(store: Store, name: str, sweep: str | None = None) -> TrialModel:
     trial = find_trial(store, name, sweep)

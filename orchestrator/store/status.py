@@ -50,8 +50,31 @@ class SweepStatus:
             return "running"
         return "finished" if not left else "failed" if left == {"failed"} else "stopped"
 
+    def summary(self) -> dict[str, Any]:
+        """Its row in the list of sweeps."""
+        return {
+            "sweep": self.name,
+            "started": self.started_at.isoformat(" ", "seconds"),
+            "state": self.state,
+            "models": len(self.models),
+            "trials": len(self.trials),
+            "metric": self.metric,
+        }
 
-def tally(items: Collection[Item]) -> dict[str, int]:
+    def counts(self) -> dict[str, Any]:
+        """Its trials and models in each state, and their errors."""
+        errors = [
+            {f"{kind}_id": item.id, "error": item.error}
+            for kind, items in (("model", self.models), ("trial", self.trials))
+            for item in items
+            if item.state == "failed"
+        ]
+        trained = {f"models_{state}": count for state, count in _tally(self.models).items()}
+        row = {"sweep": self.name, "state": self.state, **_tally(self.trials)}
+        return row | trained | {"errors": errors}
+
+
+def _tally(items: Collection[Item]) -> dict[str, int]:
     counts = Counter(item.state for item in items)
     return {state: counts[state] for state in STATES}
 

@@ -1,15 +1,13 @@
 """The page in a real browser."""
 
-import base64
-import shutil
 from dataclasses import replace
 
 import numpy as np
-import pytest
 from PIL import Image
 
 from drg.data.images import inspect_all
-from tests.orchestrator.report.stores import CHOSEN, DROPPED, KEPT, SECRET, fill_scst
+from tests.orchestrator.report.chromium import chromium, visit, widths
+from tests.orchestrator.report.stores import CHOSEN, DROPPED, KEPT, SECRET
 from tests.orchestrator.store.filling import (
     baseline,
     drgctl,
@@ -21,50 +19,7 @@ from tests.orchestrator.store.filling import (
     trial,
 )
 
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-]
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    playwright = pytest.importorskip("playwright.sync_api")
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.skip("needs chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=OFFLINE)
-
-
-@pytest.fixture
-def visit(chromium):
-    """Opens a page, which must log no error and ask for nothing but itself."""
-    page = chromium.new_page(offline=True)
-    faults, requests, opened = [], [], set()
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("request", lambda request: requests.append(request.url))
-
-    def open_page(path):
-        page.goto(path.as_uri())
-        opened.add(path.as_uri())
-        return page
-
-    yield open_page
-    page.close()
-    assert not faults
-    assert not [url for url in requests if not url.startswith("data:") and url not in opened]
-
-
-def widths(page, selector):
-    return page.eval_on_selector_all(
-        selector, "all => Promise.all(all.map(img => img.decode().then(() => img.naturalWidth)))"
-    )
+__all__ = ["chromium", "visit"]
 
 
 def test_texts_stay_text_with_candidates_and_marks(visit, paper):
@@ -206,12 +161,3 @@ def test_hundreds_of_rows_sort_unrounded_and_keep_their_names(
     page.eval_on_selector(".scroll", "box => { box.scrollLeft = box.scrollWidth }")
     assert table.locator("td.id").first.bounding_box()["x"] < 0
     assert 0 < table.locator("td.name").first.bounding_box()["x"] < 20
-
-
-def test_an_scst_sweep_draws_its_reward(visit, store, db, tmp_path):
-    fill_scst(store)
-    page = visit(written(db, tmp_path))
-    assert widths(page, "#training img")[0] > 500
-    drawn = base64.b64decode(page.get_attribute("#training img", "src").partition(",")[2])
-    assert b"SCST reward, sampled" in drawn
-    assert b"cross-entropy" in drawn

@@ -6,7 +6,6 @@ import io
 import pytest
 
 from drg.metrics import ScoreSettings
-from orchestrator.settings import flatten, varying
 from tests.orchestrator.report.stores import table_rows
 from tests.orchestrator.store.filling import SPLITS, baseline, drgctl, fill, model, rows, trial
 
@@ -96,17 +95,3 @@ def test_two_versions_of_a_metric_are_not_ranked_together_in_silence(db, store, 
         fill(store, "s", [PLAIN], [(each, 0.5) for each in TRIALS[:count]], score=scoring())
     for arguments in (["leaderboard"], ["compare", "n=1", "n=3"]):
         assert "2 versions of rank" in drgctl(db, *arguments).stderr
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "varied"),
-    [
-        ({"decoder": "cs", "k": 5}, {"decoder": "gs"}, ["decoder"]),
-        ({"decoder": "mine", "bonus": 1}, {"decoder": "mine"}, ["bonus"]),
-        ({"decoder": "ns", "seed": 1}, {"decoder": "ns", "seed": 2}, ["decode_seed"]),
-    ],
-)
-def test_what_varies_is_just_enough_to_tell_trials_apart(first, second, varied):
-    assert (
-        varying(flatten([{"train": {"seed": 0}, "decode": d} for d in (first, second)])) == varied
-    )

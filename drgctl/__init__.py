@@ -1,0 +1,24 @@
+"""drgctl for notebooks: its commands as functions, and their results as DataFrames.
+
+A frame has the columns of its command's `--format json`, and the keywords are its options.
+"""
+
+from drg import __version__
+from drgctl.reading import compare, leaderboard, report, samples, sql, status, sweeps
+from drgctl.running import export, generate, import_scores, score, sweep
+
+__all__ = [
+    "__version__",
+    "compare",
+    "export",
+    "generate",
+    "import_scores",
+    "leaderboard",
+    "report",
+    "samples",
+    "score",
+    "sql",
+    "status",
+    "sweep",
+    "sweeps",
+]

@@ -1,0 +1,134 @@
+"""The functions that only read a store."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from drg.errors import InputError
+from drgctl.arguments import Conditions, Names, PathLike, conditions, listed, names, opened
+from orchestrator.output import note
+from orchestrator.results import comparison
+from orchestrator.results.display import pivot_table
+from orchestrator.results.leaderboard import leaderboard as read_leaderboard
+from orchestrator.results.samples import samples as read_samples
+from orchestrator.results.trials import Query
+from orchestrator.store import queries
+from orchestrator.store.status import statuses
+from orchestrator.store.user_sql import read_only
+
+
+def leaderboard(
+    sweep: str | None = None,
+    *,
+    metric: str | None = None,
+    split: str = "test",
+    signature: str | None = None,
+    where: Conditions = (),
+    group_by: Names = (),
+    best_per: Names = (),
+    pivot: Names | bool = False,
+    columns: Names = (),
+    top: int | None = None,
+    db: PathLike | None = None,
+) -> pd.DataFrame:
+    """A sweep's trials in ranked order, by default the latest sweep's."""
+    axes = ["decoder", "beta"] if pivot is True else names(pivot or ())
+    if (top and axes) or (columns and not axes):
+        raise InputError("columns applies only to a pivot, and top only without one")
+    query = Query(
+        sweep=sweep,
+        metric=metric,
+        split=split,
+        signature=signature,
+        where=conditions(where),
+        group_by=names(group_by),
+        best_per=names(best_per),
+    )
+    with opened(db) as store:
+        board = read_leaderboard(store, query)
+    for line in board.notes:
+        note(line)
+    return pivot_table(board, axes, names(columns)) if axes else board.table(top)
+
+
+def samples(
+    trial: str = "best",
+    *,
+    sort: str = "worst",
+    limit: int | None = None,
+    ids: Names = (),
+    sweep: str | None = None,
+    metric: str | None = None,
+    split: str = "test",
+    signature: str | None = None,
+    db: PathLike | None = None,
+) -> pd.DataFrame:
+    """A trial's outputs beside their references, with each sample's own scores."""
+    query = Query(sweep=sweep, metric=metric, split=split, signature=signature)
+    with opened(db) as store:
+        return read_samples(store, trial, query, sort, listed(ids)).rows[:limit]
+
+
+def compare(
+    a: str,
+    b: str,
+    *,
+    samples: int = 0,
+    sweep: str | None = None,
+    metric: str | None = None,
+    split: str = "test",
+    signature: str | None = None,
+    where: Conditions = (),
+    db: PathLike | None = None,
+) -> pd.DataFrame:
+    """A minus B, tested on every metric; or with `samples`, that many which differ most."""
+    query = Query(
+        sweep=sweep, metric=metric, split=split, signature=signature, where=conditions(where)
+    )
+    with opened(db) as store:
+        found = comparison.compare(store, a, b, query)
+        return found.samples(store)[:samples] if samples else found.tests
+
+
+def sql(query: str, *, db: PathLike | None = None) -> pd.DataFrame:
+    """One query of the store's views. It cannot write."""
+    with opened(db) as store, read_only(store, query) as (columns, rows):
+        return pd.DataFrame(list(rows), columns=columns)
+
+
+def sweeps(*, db: PathLike | None = None) -> pd.DataFrame:
+    """The store's sweeps, the latest first."""
+    with opened(db) as store:
+        return pd.DataFrame([each.summary() for each in statuses(store)])
+
+
+def status(sweep: str | None = None, *, db: PathLike | None = None) -> pd.DataFrame:
+    """Each sweep's queued, running, done and failed work."""
+    with opened(db) as store:
+        name = sweep and queries.find_sweep(store, sweep).name
+        return pd.DataFrame([s.counts() for s in statuses(store) if name in (None, s.name)])
+
+
+def report(
+    out: PathLike = "report.html",
+    *,
+    figures: PathLike | None = None,
+    no_text: bool = False,
+    samples: int | None = None,
+    sweep: str | None = None,
+    metric: str | None = None,
+    split: str = "test",
+    signature: str | None = None,
+    where: Conditions = (),
+    db: PathLike | None = None,
+) -> Path:
+    """Write a sweep's tables, figures and samples as one offline page."""
+    from orchestrator.report import write_report  # matplotlib is slow to import
+
+    query = Query(
+        sweep=sweep, metric=metric, split=split, signature=signature, where=conditions(where)
+    )
+    folder = Path(figures) if figures else None
+    with opened(db) as store:
+        write_report(store, query, Path(out), figures=folder, no_text=no_text, samples=samples)
+    return Path(out)

@@ -1,0 +1,25 @@
+import pytest
+
+from drg.settings import Recipe
+from orchestrator.settings import flatten, varying
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "varied"),
+    [
+        ({"decoder": "cs", "k": 5}, {"decoder": "gs"}, ["decoder"]),
+        ({"decoder": "mine", "bonus": 1}, {"decoder": "mine"}, ["bonus"]),
+        ({"decoder": "ns", "seed": 1}, {"decoder": "ns", "seed": 2}, ["decode_seed"]),
+    ],
+)
+def test_what_varies_is_just_enough_to_tell_trials_apart(first, second, varied):
+    assert (
+        varying(flatten([{"train": {"seed": 0}, "decode": d} for d in (first, second)])) == varied
+    )
+
+
+def test_a_pretrained_model_goes_by_its_name():
+    models = [{}, {"pretrained": "org/small", "revision": "a1"}]
+    assert varying(flatten([Recipe.build(each, {}).resolved() for each in models])) == [
+        "pretrained"
+    ]

@@ -17,6 +17,8 @@ from typing import Protocol, TypeAlias
 import torch
 from torch import Tensor
 
+from drg.errors import first_line
+
 Call: TypeAlias = Callable[[], object]
 
 
@@ -104,10 +106,9 @@ class Graphs:
         self._backend = None
         self._steps.clear()
         if self.name not in _failures:
-            cause = str(error).partition("\n")[0]
             _failures[self.name] = (
                 f"the {self.name} step could not be captured as a CUDA graph, "
-                f"so it runs eagerly and more slowly: {cause}"
+                f"so it runs eagerly and more slowly: {first_line(error)}"
             )
             warnings.warn(_failures[self.name], EagerWarning, stacklevel=3)
 

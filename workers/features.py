@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from drg.cache import cache_folder
 from drg.data.samples import Sample
 from drg.models.features import FeatureCache
 from workers.ids import content_id
@@ -54,4 +55,4 @@ def remove_others(storage: Location, revisions: Collection[str]) -> None:
 
 
 def _mirrors(storage: Location) -> Path:
-    return Path.home() / ".cache" / "drgctl" / "features" / content_id(storage.uri)
+    return cache_folder() / "features" / content_id(storage.uri)

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from drg.hub import folder_digest
+from orchestrator.grid import load_grid
+from orchestrator.sweep.plan import make_plan
 from tests.drg.pictures import backbone, studies
 from tests.orchestrator.store.filling import drgctl
 from tests.orchestrator.sweep.driving import Sweep, query, write_grid
@@ -25,6 +27,22 @@ def samples(tmp_path):
     lines = [{"image": "\n".join(i.path.name for i in s.images), "report": s.target} for s in made]
     (tmp_path / "studies.jsonl").write_text("\n".join(map(json.dumps, lines)))
     return made
+
+
+def test_ids_change_only_where_the_backbone_is_fed_otherwise(samples, tmp_path, monkeypatch):
+    # The folder's files would change its digest, and with it every id.
+    monkeypatch.setattr("drg.hub.folder_digest", lambda folder: "same")
+
+    def ids(processor, views=2):
+        (tmp_path / "backbone/preprocessor_config.json").write_text(json.dumps(processor))
+        grid = write_grid(tmp_path, data=DATA, model=MODEL | {"views": views}, train={})
+        plan = make_plan(load_grid(grid))
+        return {*plan.models, *plan.baselines}
+
+    stock = ids({})
+    assert ids({"size": 224, "image_mean": [0.485, 0.456, 0.406]}) == stock
+    for other in (ids({"size": 384}), ids({"image_mean": 0.5}), ids({}, views=1)):
+        assert len(other & stock) == 1  # the constant report
 
 
 def test_scst_cells_share_features_and_their_first_stage(samples, tmp_path):
@@ -64,9 +82,9 @@ def test_a_model_that_cannot_read_the_data_is_refused(samples, tmp_path, section
 def test_features_on_s3_reach_a_node_that_has_no_images(samples, tmp_path, s3, monkeypatch):
     folder = tmp_path / "backbone"
     storage, weights = Location.parse(s3), (str(folder), folder_digest(folder), 2)
-    monkeypatch.setenv("HOME", str(tmp_path / "first"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "first"))
     computed = open_features(storage, *weights, samples).pooled(samples)
     for image in tmp_path.glob("*.png"):
         image.unlink()
-    monkeypatch.setenv("HOME", str(tmp_path / "second"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "second"))
     assert (open_features(storage, *weights, samples).pooled(samples) == computed).all()

@@ -13,7 +13,7 @@ from benchmarks.measure import side_by_side
 from drg.data import Dataset, Sample
 from drg.hardware import default_device, has_bfloat16, precision_of
 from drg.models.families import Gpt2
-from drg.models.kernels import frozen_linear
+from drg.models.frozen import FrozenLinear
 from drg.models.text.model import TextModel
 from drg.settings import Recipe
 from drg.training.run import train
@@ -86,7 +86,7 @@ class Bench:
     def share_of_limit(self, operations: float, seconds: float, dtype: torch.dtype) -> str:
         """Compare a rate with that of one large matrix product on this device."""
         rows = 4096 if self.device.type == "cpu" else 65_536
-        layer = frozen_linear(torch.randn(768, 3072, device=self.device), None, dtype)
+        layer = FrozenLinear(lambda: (torch.randn(768, 3072, device=self.device), None), dtype)
         inputs = torch.randn(rows, 3072, device=self.device, dtype=dtype)
         (timing,) = side_by_side(lambda: layer(inputs), repeats=9)
         limit = 2 * inputs.numel() * 768 / timing.median

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from drg.data import Format as Format
     from drg.data import Row as Row
-    from drg.decoding.causal import decode as decode
     from drg.generator import load as load
     from drg.losses import Loss as Loss
     from drg.losses import Predictions as Predictions
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     from drg.metrics import score as score
     from drg.models.families import Pretrained as Pretrained
     from drg.models.families import Transformer as Transformer
+    from drg.models.text.decode import decode as decode
     from drg.registry import load_plugins as load_plugins
     from drg.registry import setting as setting
 
@@ -29,7 +29,7 @@ _HOMES = {
     "Pretrained": "drg.models.families",
     "Row": "drg.data",
     "Transformer": "drg.models.families",
-    "decode": "drg.decoding.causal",
+    "decode": "drg.models.text.decode",
     "label": "drg.metrics",
     "load": "drg.generator",
     "load_plugins": "drg.registry",

@@ -2,10 +2,12 @@
 
 import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any
@@ -14,9 +16,10 @@ import torch
 
 from drg.data.images import inspect_all
 from drg.data.samples import Sample
-from drg.decoding.engine import decode_all, strategy_of
-from drg.decoding.ensemble import EnsembleRunner
-from drg.decoding.session import Runner
+from drg.decoding.batches import decode_all, strategy_of
+from drg.decoding.ensemble import EnsemblePredictor
+from drg.decoding.session import Predictor
+from drg.decoding.workspace import Workspace
 from drg.errors import InputError
 from drg.hardware import default_device, dtype_of, precision_of
 from drg.models import checkpoint
@@ -24,6 +27,8 @@ from drg.models.base import ReportModel
 from drg.models.checkpoint import export as export
 from drg.models.features import FeatureCache
 from drg.settings import DecodeSettings
+
+_KEPT_BYTES = 2**26  # of decoding memory, between calls
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,8 @@ class Generator:
         self.members = [member.eval() for member in members]
         self.model = members[0]
         self.defaults = defaults
-        self._runners: dict[torch.dtype, Runner] = {}
+        self._predictors: dict[torch.dtype, Predictor] = {}
+        self._workspaces: SimpleQueue[Workspace] = SimpleQueue()
         self._one_cache = Lock()  # an image model reads the cache of its latest call
 
     def generate(self, inputs: Iterable[Any], **settings: Any) -> list[str]:
@@ -78,10 +84,13 @@ class Generator:
         rules = model.rules(settings)
         # An image model learns here where its features are, so every member is asked.
         (prompts, truncated), *_ = (member.prompts(samples, features) for member in self.members)
-        if dtype not in self._runners:
-            runners = [member.runner(dtype) for member in self.members]
-            self._runners[dtype] = EnsembleRunner(runners) if runners[1:] else runners[0]
-        decoded = decode_all(self._runners[dtype], prompts, rules)
+        if dtype not in self._predictors:
+            predictors = [member.predictor(dtype) for member in self.members]
+            self._predictors[dtype] = (
+                EnsemblePredictor(predictors) if predictors[1:] else predictors[0]
+            )
+        with self._workspace() as workspace:
+            decoded = decode_all(self._predictors[dtype], prompts, rules, workspace)
         outputs = model.vocabulary.decode([output.tokens for output in decoded])
         candidates = None
         if strategy_of(settings.decoder).shows_branches:
@@ -89,6 +98,17 @@ class Generator:
             candidates = [[next(texts) for _ in output.branches] for output in decoded]
         seconds = time.perf_counter() - started
         return Generation(outputs, candidates, truncated, precision_of(dtype), seconds)
+
+    @contextmanager
+    def _workspace(self) -> Iterator[Workspace]:
+        """One that no other thread has. Small requests find the last one's graphs in it."""
+        try:
+            workspace = self._workspaces.get_nowait()
+        except Empty:
+            workspace = Workspace(self.model.device)
+        yield workspace
+        if workspace.bytes <= _KEPT_BYTES:
+            self._workspaces.put(workspace)
 
 
 def _texts(inputs: Iterable[Any]) -> list[Sample]:

@@ -11,9 +11,8 @@ from transformers import AutoModel
 
 from drg.data import Sample
 from drg.data.images import pixels
-from drg.decoding.engine import penalise_trigrams
+from drg.decoding.processors import penalise_trigrams
 from drg.models.image.model import ImageModel
-from drg.models.kernels import without_gradients
 from drg.models.pretrained import load_pretrained
 from drg.training.scst import DRAWS
 
@@ -53,7 +52,8 @@ class PlainScst:
             hidden, state = network.step(network.words(tokens[:, -1:]), memory, state)
             scores = network.logits(hidden[:, 0]).log_softmax(1)
             if not sample:
-                penalise_trigrams(scores, tokens[:, 1:], 2.0)
+                count = tokens.new_tensor([tokens.size(1) - 1])
+                penalise_trigrams(scores, tokens[:, 1:], count, 2.0)
             chosen = scores.exp().multinomial(1) if sample else scores.argmax(1, keepdim=True)
             total = total + scores.gather(1, chosen)[:, 0] * live
             tokens = torch.cat([tokens, chosen], 1)
@@ -68,8 +68,9 @@ class PlainScst:
 
         with torch.autocast(self.model.device.type, self.dtype, self.dtype != torch.float32):
             maps = self._maps(samples)
-            with without_gradients():
+            with torch.no_grad():
                 greedy, _ = self._decode(maps, sample=False)
+            torch.clear_autocast_cache()  # its weights would take no gradient
             drawn, totals = self._decode(maps.repeat(DRAWS, 1, 1), sample=True)
         outputs = greedy + drawn
         targets = self.model.targets(samples)[0] * (1 + DRAWS)

@@ -4,39 +4,46 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from drg.decoding.ranking import top
+from drg.decoding.cache import Cache, output_columns
+from drg.decoding.ranking import best, top
 from drg.decoding.search import Search, Strategy
-
-
-def _unit(hidden: Tensor) -> Tensor:
-    # A trained model's states are often nearly parallel, so cosines need float32.
-    return functional.normalize(hidden.float(), dim=-1)
+from drg.settings import DecodeSettings
 
 
 class Contrastive(Strategy):
-    looks_ahead = True
-
     def __init__(self, search: Search) -> None:
         super().__init__(search)
-        prompts = search.session.context
-        assert prompts is not None
-        self._start = prompts.size(1)
-        self._context = search.table(_unit(prompts), self._start + search.rules.steps)
+        leads, lengths = search.session.hidden, [len(lead) for lead in search.session.leads]
+        outputs = output_columns(search.sizes._replace(probes=0))
+        self._context = Cache(search.workspace, 1, lengths, leads.size(1), outputs)
+        self._context.fill(0, 0, search.session.directions(leads[:, None, : max(lengths)]))
+        self._hidden = search.table(leads.size(2), value=0, dtype=leads.dtype)
+
+    @classmethod
+    def probes(cls, settings: DecodeSettings) -> int:
+        return settings.k
+
+    def hidden(self) -> Tensor:
+        return self._hidden.index_select(0, self.search.rows)
 
     def choose(self, scores: Tensor) -> Tensor:
         search, alpha = self.search, self.settings.alpha
-        column = self._start + search.step
         likelihood, tokens = top(scores, self.settings.k)
-        hidden = _unit(search.session.probe(tokens))
-        likeness = (self._context[: search.rows, :column] @ hidden.mT).amax(1)
+        paths = search.paths(search.step)
+        hidden = search.session.extend(paths, tokens)
+        directions = search.session.directions(hidden)
+        likeness = self._context.view(paths).largest_products(directions)
         merit = (1 - alpha) * likelihood.exp() - alpha * likeness
-        parent, choice = self.pick(merit.masked_fill_(likelihood == -math.inf, -math.inf))
-        search.session.commit(choice)
-        self._context[: search.rows, column] = hidden[parent, choice]
-        return tokens[parent, choice]
+        picks = self.pick(merit.masked_fill_(likelihood == -math.inf, -math.inf))
 
-    def pick(self, merit: Tensor) -> tuple[Tensor, Tensor]:
-        """For each row that goes on, the row that it comes from and the candidate it takes."""
-        return torch.arange(len(merit), device=merit.device), merit.argmax(1)
+        paths = search.paths(search.step)  # with any rows that have just forked
+        search.session.commit(paths, picks)
+        kept = directions.flatten(0, 1).index_select(0, picks)
+        self._context.view(paths, 1).write(0, kept[:, None, None])
+        self._hidden[search.rows] = hidden.flatten(0, 1).index_select(0, picks)
+        return tokens.flatten()[picks]
+
+    def pick(self, merit: Tensor) -> Tensor:
+        """The probe that each row keeps, as an index into the flattened `merit`."""
+        return torch.arange(0, merit.numel(), merit.size(1), device=merit.device) + best(merit)

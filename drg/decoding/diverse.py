@@ -10,39 +10,58 @@ from drg.settings import DecodeSettings
 
 
 class Diverse(Contrastive):
+    """A row counts as ended until a fork takes it."""
+
     shows_branches = True
 
     def __init__(self, search: Search) -> None:
         super().__init__(search)
-        self._branches = torch.ones_like(search.sample)  # so far, by sample
+        search.by_sample(search.ended)[:, 1:] = True
+        self._branches = search.workspace.full(len(search.prompts), value=1, dtype=torch.long)
+        self.goes_on(0)
 
     @classmethod
     def width(cls, settings: DecodeSettings) -> int:
         return settings.max_candidates
 
-    def pick(self, merit: Tensor) -> tuple[Tensor, Tensor]:
-        search, most = self.search, self.settings.max_candidates
-        rows = torch.arange(search.rows, device=search.device)
-        merit, candidates = merit.sort(dim=1, descending=True, stable=True)
+    def pick(self, merit: Tensor) -> Tensor:
+        search, most, (count, k) = self.search, self.settings.max_candidates, merit.shape
+        rows = search.rows
+        merit, probes = merit.sort(dim=1, descending=True, stable=True)
+        probes += torch.arange(0, count * k, k, device=rows.device)[:, None]
         best = merit[:, :1]
-        may_fork = ~search.ended & (self._branches[search.sample] < most)
-        near = (best - merit[:, 1:] < self.settings.rho * best.abs()) & may_fork[:, None]
-        # This waits for a GPU, which costs less than running every possible branch all along.
-        parent, rank = near.nonzero().unbind(1)
-        if not len(parent):
-            return rows, candidates[:, 0]
+        near = (best - merit[:, 1:] < self.settings.rho * best.abs()) & ~search.ended[rows, None]
 
-        # Queue each sample's forks: older branches first, then higher merit first.
-        queue = (search.sample * most + search.branch)[parent].argsort(stable=True)
-        parent, rank = parent[queue], rank[queue]
-        sample = search.sample[parent]
-        place = torch.arange(len(sample), device=search.device) - torch.searchsorted(sample, sample)
-        branch = self._branches[sample] + place
-        parent, rank, sample, branch = torch.stack([parent, rank, sample, branch])[:, branch < most]
-        self._branches.index_add_(0, sample, torch.ones_like(sample))
-        search.fork(parent, branch)
-        choice = torch.cat([candidates[:, 0], candidates[parent, rank + 1]])
-        return torch.cat([rows, parent]), choice
+        # A sample's forks take its free rows: those of older branches first, then by merit.
+        asked = search.by_sample(rows.new_zeros(search.size).index_copy_(0, rows, near.sum(1)))
+        taken = self._branches[:, None] + asked.cumsum(1) - asked
+        branch = taken.flatten()[rows, None] + near.cumsum(1) - 1
+        self._branches.add_(asked.sum(1)).clamp_(max=most)
+        # The probes that start no fork all land on one spare entry.
+        forks = (search.sample[:, None] * most + branch).where(near & (branch < most), search.size)
+        picks = rows.new_full((search.size + 1,), -1).index_copy_(0, rows, probes[:, 0])
+        picks[forks] = probes[:, 1:]
+
+        if not search.workspace.static and (forks < search.size).any():
+            needed = (~search.ended).index_fill_(0, forks[forks < search.size], True)
+            search.narrow(needed, grown=True)
+            search.enter(search.active, search.step, search.reach)
+        picks = picks[search.rows]
+        search.follow(rows[picks // k].where(picks >= 0, search.rows))
+        return picks.clamp_(min=0)
+
+    def goes_on(self, step: int) -> bool:
+        search = self.search
+        needed = ~search.by_sample(search.ended)
+        if search.workspace.static:
+            # A static step cannot add a row, so those that a fork may take run all along.
+            free = torch.arange(needed.size(1), device=needed.device) >= self._branches[:, None]
+            needed |= free & needed.any(1, keepdim=True)
+        return search.narrow(needed.flatten())
+
+    def candidates(self) -> list[list[list[int]]]:
+        found = zip(self.search.branches(), self._branches.tolist(), strict=True)
+        return [branches[:count] for branches, count in found]
 
     @classmethod
     def best(cls, found: list[list[list[int]]], rules: Rules) -> list[int]:

@@ -7,53 +7,57 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from drg.decoding.session import Prompt, Runner, Session
+from drg.decoding.session import Paths, Predictor, Prompt, Session, Sizes
+from drg.decoding.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class EnsembleRunner:
-    members: Sequence[Runner]
+class EnsemblePredictor:
+    members: Sequence[Predictor]
 
     @property
     def device(self) -> torch.device:
         return self.members[0].device
 
-    def row_bytes(self, prompt: Prompt, steps: int, probes: int) -> int:
-        return sum(member.row_bytes(prompt, steps, probes) for member in self.members)
+    def sample_bytes(self, prompt: Prompt, sizes: Sizes) -> int:
+        return sum(member.sample_bytes(prompt, sizes) for member in self.members)
 
-    def open(self, prompts: Sequence[Prompt], *, capacity: int, context: bool) -> "EnsembleSession":
-        sessions = [one.open(prompts, capacity=capacity, context=context) for one in self.members]
-        return EnsembleSession(sessions, context)
+    def open(self, prompts: Sequence[Prompt], sizes: Sizes, workspace: Workspace) -> Session:
+        return EnsembleSession([member.open(prompts, sizes, workspace) for member in self.members])
+
+    def refresh(self) -> None:
+        for member in self.members:
+            member.refresh()
 
 
-class EnsembleSession:
-    def __init__(self, members: Sequence[Session], context: bool) -> None:
+class EnsembleSession(Session):
+    """Its hidden state is the members', side by side."""
+
+    def __init__(self, members: Sequence[Session]) -> None:
         self.members = members
-        contexts = [member.context for member in members if member.context is not None]
-        self.context = _joined(contexts) if context else None
+        self.leads = members[0].leads
+        self.hidden = torch.cat([member.hidden for member in members], -1)
+        self._sizes = [member.hidden.size(-1) for member in members]
 
-    def logits(self) -> Tensor:
-        first, *others = (member.logits().softmax(1) for member in self.members)
+    def logits(self, hidden: Tensor) -> Tensor:
+        parts = zip(self.members, hidden.split(self._sizes, -1), strict=True)
+        first, *others = (member.logits(part.contiguous()).softmax(1) for member, part in parts)
         # An impossible token gets a finite score, since an infinite one means an overflow.
         return sum(others, first).clamp_(min=torch.finfo(first.dtype).tiny).log_()
 
-    def probe(self, tokens: Tensor) -> Tensor:
-        states = [member.probe(tokens) for member in self.members]
-        return states[0] if self.context is None else _joined(states)
+    def directions(self, hidden: Tensor) -> Tensor:
+        """The dot product of two such vectors is the mean of the members' cosines."""
+        parts = zip(self.members, hidden.split(self._sizes, -1), strict=True)
+        joined = torch.cat([member.directions(part) for member, part in parts], -1)
+        return functional.normalize(joined, dim=-1)
 
-    def commit(self, choice: Tensor | None) -> None:
+    def select(self, samples: Tensor) -> None:
         for member in self.members:
-            member.commit(choice)
+            member.select(samples)
 
-    def move(self, source: Tensor, target: Tensor, rows: int, *, siblings: bool) -> None:
+    def extend(self, paths: Paths, tokens: Tensor) -> Tensor:
+        return torch.cat([member.extend(paths, tokens) for member in self.members], -1)
+
+    def commit(self, paths: Paths, picks: Tensor) -> None:
         for member in self.members:
-            member.move(source, target, rows, siblings=siblings)
-
-    def fan_out(self, width: int) -> None:
-        for member in self.members:
-            member.fan_out(width)
-
-
-def _joined(states: Sequence[Tensor]) -> Tensor:
-    """The cosine of two such vectors is the mean of the members' cosines."""
-    return torch.cat([functional.normalize(state.float(), dim=-1) for state in states], -1)
+            member.commit(paths, picks)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from drg.decoding.ranking import top
+from drg.decoding.ranking import best
 from drg.decoding.search import Strategy
 
 
@@ -10,4 +10,4 @@ class Greedy(Strategy):
     normalised = False
 
     def choose(self, scores: Tensor) -> Tensor:
-        return top(scores, 1)[1][:, 0]
+        return best(scores)

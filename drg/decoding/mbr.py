@@ -1,11 +1,10 @@
 """Minimum Bayes risk: draw many outputs, and keep the one that agrees best with the others."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from drg.decoding.sampling import Sampling
-from drg.decoding.search import Rules, Search
+from drg.decoding.sampling import Sampling, token_at
+from drg.decoding.search import Rules
 from drg.metrics.repetition import max_trr
 from drg.settings import DecodeSettings
 
@@ -13,10 +12,6 @@ _PAIRS = 2**14  # scored at once, which keeps the work within the CPU's cache
 
 
 class Mbr(Sampling):
-    def __init__(self, search: Search) -> None:
-        super().__init__(search)
-        search.fan_out(self.settings.draws)
-
     @classmethod
     def width(cls, settings: DecodeSettings) -> int:
         return settings.draws
@@ -24,10 +19,7 @@ class Mbr(Sampling):
     def choose(self, scores: Tensor) -> Tensor:
         weights = scores.softmax(1)
         floor = weights.amax(1, keepdim=True).clamp_(max=self.settings.cutoff)
-        edges = weights.masked_fill_(weights < floor, 0).cumsum_(1)
-        # In (0, total], so that a token without weight is never reached.
-        point = (1 - self.numbers()) * edges[:, -1:]
-        return torch.searchsorted(edges, point).clamp_(max=edges.size(1) - 1)[:, 0]
+        return token_at(weights.masked_fill_(weights < floor, 0), self.numbers())
 
     @classmethod
     def best(cls, found: list[list[list[int]]], rules: Rules) -> list[int]:

@@ -4,16 +4,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from drg import graphs
+
 FEW = 8
+
+
+def _in_numpy(scores: Tensor) -> bool:
+    """numpy's argmax is vectorised, and on the CPU torch's argmax and topk are not."""
+    return scores.is_cpu and not graphs.static(scores.device)
+
+
+def best(scores: Tensor) -> Tensor:
+    return torch.from_numpy(scores.numpy().argmax(1)) if _in_numpy(scores) else scores.argmax(1)
 
 
 def top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The k highest scores of each row and their tokens, best first."""
     k = min(k, scores.size(1))
-    if scores.device.type != "cpu" or k > FEW:
+    if k > FEW or not _in_numpy(scores):
         values, tokens = scores.topk(k)
         return values, tokens
-    # numpy's argmax is vectorised and torch's topk is not, so k passes beat one.
     array = scores.numpy()
     rows = np.arange(len(array))
     found = np.empty((k, len(array)), np.int64)

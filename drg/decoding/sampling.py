@@ -9,6 +9,9 @@ from torch import Tensor
 from drg.decoding.ranking import FEW, top
 from drg.decoding.search import Search, Strategy
 
+# The most tokens that a static step sorts. A sample that needs more is decoded again.
+STATIC_NUCLEUS = 1024
+
 
 class Sampling(Strategy):
     """Random numbers follow from the seed and the prompt, so a batch cannot change a draw."""
@@ -17,17 +20,25 @@ class Sampling(Strategy):
 
     def __init__(self, search: Search) -> None:
         super().__init__(search)
-        shape = (search.rows, self.width(self.settings), search.rules.steps)
+        count = search.sizes.width * search.sizes.steps
         keys = (f"{self.settings.seed}:{prompt}".encode() for prompt in search.prompts)
-        raw = b"".join(hashlib.shake_128(key).digest(4 * shape[1] * shape[2]) for key in keys)
+        raw = b"".join(hashlib.shake_128(key).digest(4 * count) for key in keys)
         # 24 bits fit a float32 exactly, which keeps every number below 1.
         numbers = (np.frombuffer(raw, "<u4") >> 8).astype(np.float32) / 2**24
-        self._numbers = torch.from_numpy(numbers).view(shape).to(search.device)
+        self._numbers = search.workspace.copy(torch.from_numpy(numbers).view(search.size, -1))
 
     def numbers(self) -> Tensor:
         """This step's uniform numbers [rows, 1]."""
         search = self.search
-        return self._numbers[search.sample, search.branch, search.step, None]
+        return self._numbers[search.rows, search.step, None]
+
+
+def token_at(weights: Tensor, numbers: Tensor) -> Tensor:
+    """The token of each row that a uniform number [rows, 1] draws, in proportion to its weight."""
+    edges = weights.cumsum(1)
+    # In (0, total], so that a token without weight is never reached.
+    point = (1 - numbers) * edges[:, -1:]
+    return torch.searchsorted(edges, point).clamp_(max=edges.size(1) - 1)[:, 0]
 
 
 def _draw(weights: Tensor, tokens: Tensor, numbers: Tensor) -> Tensor:
@@ -43,17 +54,32 @@ class TopK(Sampling):
 
 
 class Nucleus(Sampling):
-    def choose(self, scores: Tensor) -> Tensor:
-        # A nucleus is nearly always a few tokens, but learning so would wait for a GPU.
-        k = FEW if scores.device.type == "cpu" else scores.size(1)
-        return self._from_top(k, scores.softmax(1), self.numbers())
+    """A nucleus is nearly always a few tokens, so only the likeliest are sorted."""
 
-    def _from_top(self, k: int, probabilities: Tensor, numbers: Tensor) -> Tensor:
-        best, tokens = top(probabilities, k)
-        mass = best.cumsum(1)
-        drawn = _draw(best * (mass - best < self.settings.top_p), tokens, numbers)
-        if k < probabilities.size(1):
-            wide = (mass[:, -1] < self.settings.top_p).nonzero()[:, 0]
-            if len(wide):
-                drawn[wide] = self._from_top(16 * k, probabilities[wide], numbers[wide])
+    def __init__(self, search: Search) -> None:
+        super().__init__(search)
+        self._too_wide = search.table(value=False, dtype=torch.bool)
+
+    def choose(self, scores: Tensor) -> Tensor:
+        search, probabilities = self.search, scores.softmax(1)
+        if not search.workspace.static:
+            return self._widening(FEW, probabilities, self.numbers())
+        drawn, wide = self._from_top(STATIC_NUCLEUS, probabilities, self.numbers())
+        self._too_wide[search.rows] |= wide & ~search.ended[search.rows]
         return drawn
+
+    def unsettled(self) -> list[int]:
+        return self.search.by_sample(self._too_wide).any(1).nonzero()[:, 0].tolist()
+
+    def _widening(self, k: int, probabilities: Tensor, numbers: Tensor) -> Tensor:
+        drawn, wide = self._from_top(k, probabilities, numbers)
+        if wide.any():
+            drawn[wide] = self._widening(16 * k, probabilities[wide], numbers[wide])
+        return drawn
+
+    def _from_top(self, k: int, probabilities: Tensor, numbers: Tensor) -> tuple[Tensor, Tensor]:
+        """Draws among the top k tokens, and the rows whose nucleus has more than those."""
+        best, tokens = top(probabilities, k)
+        mass, share = best.cumsum(1), self.settings.top_p
+        drawn = _draw(best * (mass - best < share), tokens, numbers)
+        return drawn, (mass[:, -1] < share) & (k < probabilities.size(1))

@@ -1,18 +1,27 @@
 """The rows of one batch as they grow, fork and end, and the rule that extends them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from drg.decoding.session import Prompt, Runner
+from drg.decoding.session import Paths, Prompt, Session, Sizes
+from drg.decoding.workspace import Workspace, round_up
 from drg.metrics.cider import UNWEIGHTED, Cider
 from drg.settings import DecodeSettings
 
-NOTHING = -1  # in place of the end marker and all that would follow it
+# Edits the log-probabilities [n, vocabulary] that follow token ids [n, length], as a transformers
+# `LogitsProcessor` does. The ids are what the decoder has read: for a causal model, prompt and all.
+Processor: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+# Given one sample's finished candidates, without end markers, the index of the one to keep.
+Picker: TypeAlias = Callable[[list[list[int]]], int]
+
+UNWRITTEN = -1
+_FEW_ROWS = 64  # a GPU is no faster with fewer
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,8 @@ class Rules:
     ends: tuple[int, ...]
     banned: tuple[int, ...] = ()
     cider: Cider = UNWEIGHTED  # with the training targets' document frequencies, if known
+    processors: tuple[Processor, ...] = ()
+    picker: Picker | None = None  # in place of the decoder's own choice
 
     def __post_init__(self) -> None:
         if self.settings.min_new_tokens > self.steps:
@@ -36,105 +47,101 @@ class Rules:
 
 
 class Search:
-    """Row tables have room for every branch; the first `rows` entries are in use."""
+    """Its tables have an entry for every row of the batch. A step works on `rows` alone."""
+
+    # These describe the step that is running, and mean nothing between steps.
+    rows: Tensor
+    sample: Tensor  # of each of those rows
+    branch: Tensor
+    step: Tensor  # [1]: the tokens in each output so far
+    reach: int  # above `step`
 
     def __init__(
-        self, runner: Runner, prompts: Sequence[Prompt], rules: Rules, width: int, context: bool
+        self,
+        session: Session,
+        prompts: Sequence[Prompt],
+        rules: Rules,
+        sizes: Sizes,
+        workspace: Workspace,
     ) -> None:
+        self.session = session
         self.prompts = prompts
         self.rules = rules
-        self.device = runner.device
-        self.rows = len(prompts)
-        self.capacity = self.rows * width
-        self.step = 0
-        self.session = runner.open(prompts, capacity=self.capacity, context=context)
-        self._tables: list[Tensor] = []
-        self.ends = torch.tensor(rules.ends, dtype=torch.long, device=self.device)
-        self._sample = self.table(torch.arange(self.rows, device=self.device))
-        self._branch = self.table(torch.zeros_like(self.sample))
-        self._ended = self.table(torch.zeros_like(self.sample, dtype=torch.bool))
-        self._tokens = self.table(self.sample.new_full((self.rows, rules.steps), NOTHING))
-        self._results = self.sample.new_full((self.rows, width, rules.steps), NOTHING)
-        self._kept = self.ended.new_zeros(self.rows, width)
+        self.sizes = sizes
+        self.workspace = workspace
+        self.size = len(prompts) * sizes.width
+        self.ends = workspace.copy(torch.tensor(rules.ends, dtype=torch.long))
+        self.ended = self.table(value=False, dtype=torch.bool)
+        # A row that has ended may go on writing, which `branches` cuts off.
+        self.tokens = self.table(sizes.steps, value=UNWRITTEN, dtype=torch.long)
+        self.active = torch.arange(self.size, device=workspace.device)  # the next step's rows
+        self.ancestors = workspace.copy((self.active % sizes.width)[:, None].expand_as(self.tokens))
+        self._selected: Tensor | None = None
 
-    @property
-    def sample(self) -> Tensor:
-        return self._sample[: self.rows]
+    def table(self, *columns: int, value: float, dtype: torch.dtype = torch.float32) -> Tensor:
+        """A tensor with an entry for every row. Strategies keep their state in these."""
+        return self.workspace.full(self.size, *columns, value=value, dtype=dtype)
 
-    @property
-    def branch(self) -> Tensor:
-        """Each row's number among its sample's branches."""
-        return self._branch[: self.rows]
+    def by_sample(self, table: Tensor) -> Tensor:
+        """A view as [samples, width]."""
+        return table.view(-1, self.sizes.width)
 
-    @property
-    def ended(self) -> Tensor:
-        return self._ended[: self.rows]
+    def enter(self, rows: Tensor, step: Tensor, reach: int) -> None:
+        self.step, self.reach = step, reach
+        # A graph must hold this work, since its next replay may be for other rows.
+        if rows is not self._selected or self.workspace.replays:
+            self.rows = self._selected = rows
+            self.sample, self.branch = rows // self.sizes.width, rows % self.sizes.width
+            self.session.select(self.sample)
 
-    @property
-    def tokens(self) -> Tensor:
-        return self._tokens[: self.rows, : self.step]
+    def paths(self, depth: Tensor) -> Paths:
+        rows = self.rows, self.sample, self.branch, self.sizes.width
+        return Paths(*rows, self.ancestors, self.ended, depth, self.reach)
 
-    def table(self, first: Tensor, columns: int | None = None) -> Tensor:
-        """A tensor whose rows follow the search's. It starts as `first`, padded to `columns`."""
-        shape = first.shape[1:] if columns is None else (columns, *first.shape[2:])
-        table = first.new_empty(self.capacity, *shape)
-        table[tuple(map(slice, first.shape))] = first
-        self._tables.append(table)
-        return table
-
-    def move(self, source: Tensor, target: Tensor, rows: int, *, siblings: bool = False) -> None:
-        for table in self._tables:
-            table.index_copy_(0, target, table.index_select(0, source))
-        self.session.move(source, target, rows, siblings=siblings)
-        self.rows = rows
-
-    def fork(self, parents: Tensor, branches: Tensor) -> None:
-        """Append a copy of each parent row, under a new branch number."""
-        old, new = self.rows, self.rows + len(parents)
-        self.move(parents, torch.arange(old, new, device=self.device), new)
-        self._branch[old:new] = branches
-
-    def fan_out(self, width: int) -> None:
-        """Give every sample `width` equal branches."""
-        rows = torch.arange(self.rows * width, device=self.device)
-        for table in self._tables:
-            table[: len(rows)] = table.index_select(0, rows % self.rows)
-        self._branch[: len(rows)] = rows // self.rows
-        self.session.fan_out(width)
-        self.rows = len(rows)
+    def follow(self, parents: Tensor) -> None:
+        """Let each row continue the output of a row of the same sample."""
+        rows, steps = self.rows, torch.arange(self.reach, device=parents.device)
+        tokens, ancestors = self.tokens[:, : self.reach], self.ancestors[:, : self.reach]
+        inherited = ancestors.index_select(0, parents)
+        ancestors[rows] = inherited.where(steps < self.step, self.branch[:, None])
+        tokens[rows] = tokens.index_select(0, parents)
+        self.ended[rows] = self.ended[parents]
 
     def append(self, tokens: Tensor) -> None:
-        self.ended.logical_or_((tokens[:, None] == self.ends).any(1))
-        self._tokens[: self.rows, self.step] = tokens.masked_fill(self.ended, NOTHING)
-        self.step += 1
+        self.tokens[self.rows, self.step] = tokens
+        self.ended[self.rows] |= (tokens[:, None] == self.ends).any(1)
 
-    def retire(self, finished: Tensor) -> None:
-        """Record the finished rows, and fill their places from the end, which copies least."""
-        leaving = finished.nonzero()[:, 0]
-        if not len(leaving):
-            return
-        place = (self._sample[leaving], self._branch[leaving])
-        self._results[place] = self._tokens[leaving]
-        self._kept[place] = True
-        rows = self.rows - len(leaving)
-        movers = (~finished[rows:]).nonzero()[:, 0] + rows
-        self.move(movers, leaving[: len(movers)], rows)
+    def narrow(self, needed: Tensor, group: int = 1, *, grown: bool = False) -> bool:
+        """Leave rows out of the next steps, and say whether any is needed. This waits for a GPU.
+
+        Some that are not needed stay, since every new number of rows costs a CUDA graph, or a
+        kernel in oneDNN. Rows are needed in whole groups, and never again unless `grown`.
+        """
+        count = int(needed.sum()) // group
+        if self.workspace.static:
+            size = max(1 << (count - 1).bit_length(), _FEW_ROWS // group)
+        else:
+            size = round_up(count, 1 << max(0, count.bit_length() - 4))  # an eighth more at most
+        if count and (grown or size * group < len(self.active)):
+            self.active = needed.argsort(descending=True, stable=True)[: size * group]
+        return count > 0
 
     def branches(self) -> list[list[list[int]]]:
-        """Each sample's retired outputs, by branch number."""
-        results = self._results.cpu().numpy()
-        lengths = (results != NOTHING).sum(2).tolist()
-        return [
-            [row[:length].tolist() for row, length, kept in zip(*sample, strict=True) if kept]
-            for sample in zip(results, lengths, self._kept.tolist(), strict=True)
-        ]
+        """Each sample's outputs by branch, without their end markers."""
+        tokens = self.tokens.cpu().numpy()
+        over = np.isin(tokens, [UNWRITTEN, *self.rules.ends])
+        lengths = np.where(over.any(1), over.argmax(1), self.sizes.steps).tolist()
+        outputs = [row[:length].tolist() for row, length in zip(tokens, lengths, strict=True)]
+        width = self.sizes.width
+        return [outputs[first : first + width] for first in range(0, self.size, width)]
 
 
 class Strategy(ABC):
-    """One decoder at work on one batch."""
+    """One decoder at work on one batch.
 
-    # A strategy that looks ahead probes and commits its tokens itself, and gets the context.
-    looks_ahead: ClassVar[bool] = False
+    On a GPU, `hidden` and `choose` are captured in a CUDA graph, under the rules of `drg.graphs`.
+    """
+
     # Without this, `choose` gets logits in place of log-probabilities, which saves a softmax.
     normalised: ClassVar[bool] = True
     # Whether users are shown the branches that were not chosen.
@@ -149,15 +156,34 @@ class Strategy(ABC):
         """The most branches that a sample can have."""
         return 1
 
+    @classmethod
+    def probes(cls, settings: DecodeSettings) -> int:
+        """How many tokens a row has the model try, before it keeps one."""
+        return 0
+
+    def hidden(self) -> Tensor:
+        """The rows' last hidden states, at any step but the first."""
+        search, before = self.search, self.search.step - 1
+        latest = search.tokens[search.rows, before][:, None].clamp_(min=0)
+        return search.session.extend(search.paths(before), latest)[:, 0]
+
     @abstractmethod
     def choose(self, scores: Tensor) -> Tensor:
-        """The next token of each row, given scores [rows, vocabulary]. It may move rows first."""
+        """The next token of each row, given scores [rows, vocabulary]."""
 
-    def finished(self) -> Tensor:
-        """The rows that can leave the batch."""
-        return self.search.ended
+    def goes_on(self, step: int) -> bool:
+        """Between steps: leave out the rows that are done, and say whether any is not."""
+        return self.search.narrow(~self.search.ended)
+
+    def candidates(self) -> list[list[list[int]]]:
+        """At the end: each sample's outputs."""
+        return self.search.branches()
+
+    def unsettled(self) -> list[int]:
+        """At the end: the samples to decode again, since static steps were not enough for them."""
+        return []
 
     @classmethod
     def best(cls, found: list[list[list[int]]], rules: Rules) -> list[int]:
-        """For each sample's branches, the one to keep."""
+        """For each sample's candidates, the one to keep."""
         return [0] * len(found)

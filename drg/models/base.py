@@ -1,20 +1,24 @@
 """What the training loop and the decoding engine need of a model family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from drg.data.samples import Sample
 from drg.decoding.search import Rules
-from drg.decoding.session import Prompt, Runner
+from drg.decoding.session import Predictor, Prompt
 from drg.metrics.cider import UNWEIGHTED, Cider
 from drg.models.families import Family
 from drg.models.features import FeatureCache
 from drg.models.vocabulary import Vocabulary
 from drg.settings import DecodeSettings
+
+# From prompts to the outputs drawn for each in turn, and their differentiable log-probabilities.
+Policy: TypeAlias = Callable[[list[Prompt]], tuple[list[list[int]], Tensor]]
 
 
 class ReportModel(nn.Module, ABC):
@@ -33,14 +37,12 @@ class ReportModel(nn.Module, ABC):
         """What the model reads of each sample, and how many samples were cut short."""
 
     @abstractmethod
-    def runner(self, dtype: torch.dtype | None) -> Runner:
+    def predictor(self, dtype: torch.dtype | None) -> Predictor:
         """A frozen copy in the given precision or, for None, the weights as they are trained."""
 
     @abstractmethod
-    def rollouts(
-        self, prompts: list[Prompt], rules: Rules, count: int
-    ) -> tuple[list[list[int]], Tensor]:
-        """Draw `count` outputs for each prompt, with their differentiable log-probabilities."""
+    def policy(self, frozen: Predictor, rules: Rules, count: int) -> Policy:
+        """A way to draw `count` outputs a prompt. The caller keeps `frozen` up to date."""
 
     def feature_cache(self, folder: Path) -> FeatureCache:
         """For a model that reads images: a cache that feeds it as it was trained."""

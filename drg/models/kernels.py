@@ -1,8 +1,7 @@
 """Faster equivalents of stock operations. On a GPU most are the stock operation."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,29 +11,20 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from drg.graphs import static
-from drg.hardware import has_bfloat16
+from drg.models.frozen import has_onednn
 
 IGNORED = -100  # the label of a token that no loss reads
 
 # Beyond this many queries, the CPU's flash kernel wins by never holding the score matrix.
 _LONG = 384
-# Up to this many multiplications, a call into oneDNN costs more than it saves.
-_TINY = 2**20
-_SMALL = 2**15  # likewise, for the elements of a softmax
+# Up to this many elements, a call into oneDNN costs a softmax more than it saves.
+_SMALL = 2**15
 # Not cuDNN's, which recent GPUs prefer: it builds a plan for every new shape.
 ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def round_up(count: int, quantum: int) -> int:
     return -(-count // quantum) * quantum
-
-
-@contextmanager
-def without_gradients() -> Iterator[None]:
-    """`no_grad` for use inside autocast, whose cached weights would then never take a gradient."""
-    with torch.no_grad():
-        yield
-    torch.clear_autocast_cache()
 
 
 def dropout(x: Tensor, p: float) -> Tensor:
@@ -127,7 +117,7 @@ class _ShortAttention(torch.autograd.Function):
 
 def _softmax(x: Tensor) -> Tensor:
     # On rows that are no multiple of 32, oneDNN's takes half the time of torch's in bfloat16.
-    if x.dtype == torch.bfloat16 and x.numel() > _SMALL and _can_pack(x):
+    if x.dtype == torch.bfloat16 and x.numel() > _SMALL and has_onednn(x.device, x.dtype):
         return x.to_mkldnn().softmax(-1).to_dense()
     return x.softmax(-1)
 
@@ -172,44 +162,3 @@ token_losses: Callable[[Tensor, Tensor], Tensor] = _TokenLosses.apply
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """The mean over the labels that are not negative, or 0 if there are none."""
     return token_losses(logits, labels).sum() / (labels >= 0).sum().clamp(min=1)
-
-
-class PackedLinear(nn.Module):
-    """A frozen linear layer whose weights are laid out once for oneDNN."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        super().__init__()
-        self.packed = nn.Buffer(torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), None))
-        self.plain = weight if weight.numel() <= _TINY else None
-        self.bias = bias
-        self.weight = None  # T5 asks for its precision
-
-    def forward(self, x: Tensor) -> Tensor:
-        if self.plain is not None and x.numel() * len(self.plain) <= _TINY:
-            return functional.linear(x, self.plain, self.bias)
-        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, "none", [], "")
-        return y
-
-
-def frozen_linear(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> nn.Module:
-    """The fastest layer that computes x @ weight.T + bias without gradients."""
-    weight = weight.detach().to(dtype)
-    bias = None if bias is None else bias.detach().to(dtype)
-    if _can_pack(weight):
-        return PackedLinear(weight, bias)
-    layer = nn.Linear(1, 1, device="meta")
-    layer.weight = nn.Parameter(weight, requires_grad=False)
-    layer.register_parameter("bias", None if bias is None else nn.Parameter(bias, False))
-    return layer
-
-
-def _can_pack(weight: Tensor) -> bool:
-    return (
-        not static(weight.device)
-        and torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        and (
-            weight.dtype == torch.float32
-            or (weight.dtype == torch.bfloat16 and has_bfloat16(weight.device))
-        )
-    )

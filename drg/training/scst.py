@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drg.decoding.engine import search_batch
+from drg.decoding.engine import inference, search_batch
 from drg.decoding.greedy import Greedy
 from drg.decoding.session import Prompt
+from drg.decoding.workspace import Workspace
+from drg.hardware import dtype_of
 from drg.metrics.cider import Cider
 from drg.models.base import ReportModel
-from drg.models.kernels import without_gradients
 from drg.settings import DecodeSettings, TrainSettings
 from drg.training.stage import Batch, Stage
 
@@ -22,17 +23,22 @@ _HALF_PERIOD = 15  # epochs of the cosine schedule
 
 class Scst:
     parts: tuple[str, ...] = ("reward", "baseline")
-    capturable = False
 
     def __init__(
-        self, model: ReportModel, prompts: list[Prompt], targets: list[list[int]], penalty: float
+        self,
+        model: ReportModel,
+        prompts: list[Prompt],
+        targets: list[list[int]],
+        settings: TrainSettings,
     ) -> None:
-        self.model = model
         self.prompts = prompts
         self.targets = targets
         self.cider = Cider(targets)
         self.drawing = model.rules(DecodeSettings())
-        self.greedy = model.rules(DecodeSettings(trigram_penalty=penalty))
+        self.greedy = model.rules(DecodeSettings(trigram_penalty=settings.scst_penalty))
+        self.frozen = model.predictor(dtype_of(settings.precision, model.device))
+        self.rollouts = model.policy(self.frozen, self.drawing, DRAWS)
+        self._workspace = Workspace(model.device)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -41,12 +47,12 @@ class Scst:
         return Batch({}, sorted(indices, key=lambda index: -len(self.prompts[index])))
 
     def loss(self, batch: Batch) -> Tensor:
-        model = self.model
         prompts = [self.prompts[index] for index in batch.layout]
-        with without_gradients():
-            search = search_batch(model.eval().runner(None), prompts, self.greedy, Greedy).search
-        baselines = [self.greedy.closed(output) for (output,) in search.branches()]
-        drawn, log_probs = model.train().rollouts(prompts, self.drawing, DRAWS)
+        self.frozen.refresh()
+        with inference(self.frozen.device):
+            greedy = search_batch(self.frozen, prompts, self.greedy, Greedy, self._workspace)
+        baselines = [self.greedy.closed(output) for (output,) in greedy.candidates()]
+        drawn, log_probs = self.rollouts(prompts)
 
         samples = np.arange(len(prompts))
         rewards = self.cider.score(
@@ -68,7 +74,7 @@ def scst_stage(
         return (1 + math.cos(math.pi * epoch / _HALF_PERIOD)) / 2
 
     return Stage(
-        Scst(model, prompts, targets, settings.scst_penalty),
+        Scst(model, prompts, targets, settings),
         settings.scst_epochs,
         settings.scst_batch_size,
         settings.scst_lr,

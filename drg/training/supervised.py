@@ -24,7 +24,7 @@ def supervised(
 def _text(
     model: TextModel, prompts: list[Prompt], targets: list[list[int]], settings: TrainSettings
 ) -> Stage:
-    objective = Clpce(model.runner(None).trunk, prompts, targets, model.vocabulary, settings)
+    objective = Clpce(model.predictor(None).trunk, prompts, targets, model.vocabulary, settings)
     return Stage(objective, settings.epochs, settings.batch_size, settings.lr, linear_schedule)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from drg.data.samples import Sample
-from drg.decoding.engine import decode_all
+from drg.decoding.batches import decode_all
 from drg.metrics.cider import Cider
 from drg.models.base import ReportModel
 from drg.models.features import FeatureCache
@@ -21,7 +21,7 @@ def greedy_cider(
     cider, rules = Cider(targets), model.rules(DecodeSettings())
 
     def validate() -> float:
-        outputs = decode_all(model.runner(dtype), prompts, rules)
+        outputs = decode_all(model.predictor(dtype), prompts, rules)
         return float(cider.score([output.tokens for output in outputs], targets).mean())
 
     return validate

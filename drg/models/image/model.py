@@ -13,15 +13,17 @@ from torch import Tensor
 from drg.data.samples import Sample
 from drg.decoding.ancestral import draw
 from drg.decoding.search import Rules
-from drg.decoding.session import Prompt
+from drg.decoding.session import Predictor, Prompt
 from drg.errors import InputError
-from drg.models.base import ReportModel
+from drg.models.base import Policy, ReportModel
 from drg.models.families import ImageFamily
 from drg.models.features import FeatureCache
+from drg.models.frozen import freeze
 from drg.models.image.preprocessing import Preprocessing
-from drg.models.image.session import ImageRunner
+from drg.models.image.session import ImagePredictor
+from drg.models.image.unroll import restart, unrolled
 from drg.models.limits import Capacity, fitted
-from drg.models.surgery import freeze, twin
+from drg.models.modules import twin
 from drg.models.tokenization import texts_of
 from drg.models.vocabulary import Vocabulary
 
@@ -97,17 +99,23 @@ class ImageModel(ReportModel):
     def maps(self, prompts: Sequence[Prompt]) -> Tensor:
         return torch.from_numpy(self.features.batch(prompts, self.views))
 
-    def runner(self, dtype: torch.dtype | None) -> ImageRunner:
+    def predictor(self, dtype: torch.dtype | None) -> ImagePredictor:
         network = self.network
         if dtype is not None:
             freeze(network := twin(network), dtype)
-        return ImageRunner(network, self.maps, self.vocabulary.opening)
+        return ImagePredictor(network, self.maps, self.vocabulary.opening)
 
-    def rollouts(
-        self, prompts: list[Prompt], rules: Rules, count: int
-    ) -> tuple[list[list[int]], Tensor]:
-        self.network.prepare_for_scst()
-        return draw(self.runner(None), prompts, rules, count)
+    def policy(self, frozen: Predictor, rules: Rules, count: int) -> Policy:
+        # The draws are made under dropout, so their own pass has to carry the gradients.
+        network = unrolled(self.network).train()
+        network.prepare_for_scst()
+        learner = ImagePredictor(network, self.maps, self.vocabulary.opening)
+
+        def rollouts(prompts: list[Prompt]) -> tuple[list[list[int]], Tensor]:
+            restart(network)
+            return draw(learner, prompts, rules, count)
+
+        return rollouts
 
 
 def _required(features: FeatureCache | None, samples: Sequence[Sample]) -> FeatureCache:

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from drg.models.kernels import frozen_linear
-from drg.models.surgery import swap, twin
+from drg.models.frozen import FrozenLinear
+from drg.models.modules import swap, twin
 
 M = TypeVar("M", bound=nn.Module)
 Tape = list[tuple[Tensor, Tensor]]
@@ -29,15 +29,27 @@ def unrolled(module: M) -> M:
     return result
 
 
+def restart(module: nn.Module) -> None:
+    """Make an unrolled module ready for another pass, with the weights as they are now."""
+    for child in module.modules():
+        if isinstance(child, _Unrolled):
+            child.start()
+
+
 class _Unrolled(nn.Module):
     def __init__(self, layer: StepLinear) -> None:
         super().__init__()
+        self.layer = layer
+        self.start()
+
+    def start(self) -> None:
+        layer = self.layer
         kind = layer.weight.device.type
         half = torch.is_autocast_enabled(kind)
         self.dtype = dtype = torch.get_autocast_dtype(kind) if half else layer.weight.dtype
         weight = layer.weight.detach().to(dtype)
-        self.product = frozen_linear(weight, layer.bias, dtype)
-        self.transposed = cache(lambda: frozen_linear(weight.T, None, dtype))
+        self.product = FrozenLinear(lambda: (weight, layer.bias), dtype)
+        self.transposed = cache(lambda: FrozenLinear(lambda: (weight.T, None), dtype))
         self.tape: Tape = []
         # Every step depends on this, so its backward pass comes after all of theirs.
         self.anchor = _weights(layer.weight, layer.bias, self.tape)

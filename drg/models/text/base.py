@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -12,9 +13,11 @@ from transformers.activations import NewGELUActivation
 
 from drg.decoding.session import Prompt
 from drg.errors import InputError
-from drg.models.kernels import Dropout, frozen_linear
-from drg.models.surgery import is_plain
+from drg.models.frozen import FrozenLinear, Weights
+from drg.models.kernels import Dropout
+from drg.models.modules import is_plain
 from drg.models.text.packing import Groups, Indices, Shape, Stream, fitting, lengths_of
+
 
 
 def faster(module: nn.Module) -> nn.Module | None:
@@ -29,6 +32,7 @@ class TextTrunk(nn.Module, ABC):
     # Whether a prompt's tokens see those after them.
     sees_ahead: ClassVar[bool]
     config: Any
+    layers: int  # that keep keys and values while decoding
 
     def __init__(self, model: PreTrainedModel, dtype: torch.dtype | None) -> None:
         super().__init__()
@@ -37,9 +41,10 @@ class TextTrunk(nn.Module, ABC):
         if getattr(model.config, "quantization_config", None) or not is_plain(head, nn.Linear):
             raise InputError(f"{self.name} cannot be run: it is quantised, offloaded or hooked")
         self.head: nn.Linear = head
+        self.dtype = dtype or head.weight.dtype
         self.frozen_head = None
         if dtype is not None:
-            self.frozen_head = frozen_linear(self._head_weight(dtype), head.bias, dtype)
+            self.frozen_head = FrozenLinear(partial(_head_weights, head, dtype), dtype)
 
     @property
     def device(self) -> torch.device:
@@ -91,14 +96,14 @@ class TextTrunk(nn.Module, ABC):
     def rounded_logits(self, hidden: Tensor) -> Tensor:
         """The same, in the precision that they are computed in."""
         if self.frozen_head is None:
-            return functional.linear(hidden, self._head_weight(None), self.head.bias)
+            return functional.linear(hidden, *_head_weights(self.head, None))
         logits: Tensor = self.frozen_head(hidden)
         return logits
 
-    def _head_weight(self, dtype: torch.dtype | None) -> Tensor:
-        weight = self.head.weight
-        if dtype == torch.float32:
-            return weight
-        # GPT-2's logits lie near −100, where bfloat16 moves in steps of 0.5. Centring the
-        # rows brings them to 0, and softmax cannot tell.
-        return weight - weight.detach().mean(0)
+
+def _head_weights(head: nn.Linear, dtype: torch.dtype | None) -> Weights:
+    if dtype == torch.float32:
+        return head.weight, head.bias
+    # GPT-2's logits lie near −100, where bfloat16 moves in steps of 0.5. Centring the
+    # rows brings them to 0, and softmax cannot tell.
+    return head.weight - head.weight.detach().mean(0), head.bias

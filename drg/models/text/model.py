@@ -14,17 +14,17 @@ from transformers import (
 
 from drg.data.samples import Sample
 from drg.decoding.ancestral import draw
+from drg.decoding.engine import inference
 from drg.decoding.search import Rules
-from drg.decoding.session import Prompt
-from drg.models.base import ReportModel
+from drg.decoding.session import Predictor, Prompt
+from drg.decoding.workspace import Workspace
+from drg.models.base import Policy, ReportModel
 from drg.models.families import Pretrained, TextFamily, Transformer
-from drg.models.kernels import without_gradients
 from drg.models.limits import Capacity, fitted
 from drg.models.pretrained import load_pretrained, save_pretrained
-from drg.models.text.cache import CausalRunner
 from drg.models.text.likelihood import sequence_log_probs
-from drg.models.text.memory import Seq2SeqRunner
 from drg.models.text.seq2seq import Seq2SeqTrunk
+from drg.models.text.sessions import TextPredictor
 from drg.models.text.support import require_supported
 from drg.models.text.trunk import Trunk
 from drg.models.tokenization import texts_of
@@ -51,7 +51,7 @@ class TextModel(ReportModel):
             require_supported(lm)
         self._before, self._after = vocabulary.frame(lm.config.is_encoder_decoder)
         longest = len(self._before) + settings.limits.source + len(self._after)
-        self._room = self.runner(None).trunk.room(longest)
+        self._room = self.predictor(None).trunk.room(longest)
 
     @classmethod
     def from_scratch(cls, settings: Transformer, samples: Sequence[Sample]) -> Self:
@@ -99,21 +99,22 @@ class TextModel(ReportModel):
             raise settings.error("max_new_tokens", f"must be at most {self._room} for this model")
         return rules
 
-    def runner(self, dtype: torch.dtype | None) -> CausalRunner | Seq2SeqRunner:
-        if self.lm.config.is_encoder_decoder:
-            return Seq2SeqRunner(Seq2SeqTrunk(self.lm, dtype).eval())
-        return CausalRunner(Trunk(self.lm, dtype).eval())
+    def predictor(self, dtype: torch.dtype | None) -> TextPredictor:
+        kind = Seq2SeqTrunk if self.lm.config.is_encoder_decoder else Trunk
+        return TextPredictor(kind(self.lm, dtype).eval())
 
-    def rollouts(
-        self, prompts: list[Prompt], rules: Rules, count: int
-    ) -> tuple[list[list[int]], Tensor]:
+    def policy(self, frozen: Predictor, rules: Rules, count: int) -> Policy:
         # The cache takes no gradients, so a second pass scores the draws. Both go without
         # dropout: with two different masks, the gradient would be that of another policy.
-        runner = self.runner(None)
-        with without_gradients():
-            outputs, _ = draw(runner, prompts, rules, count)
-        repeated = [prompt for prompt in prompts for _ in range(count)]
-        return outputs, sequence_log_probs(runner.trunk, repeated, outputs, rules.banned)
+        trunk, workspace = self.predictor(None).trunk, Workspace(self.device)
+
+        def rollouts(prompts: list[Prompt]) -> tuple[list[list[int]], Tensor]:
+            with inference(self.device):
+                outputs, _ = draw(frozen, prompts, rules, count, workspace)
+            repeated = [prompt for prompt in prompts for _ in range(count)]
+            return outputs, sequence_log_probs(trunk, repeated, outputs, rules.banned)
+
+        return rollouts
 
 
 def _set_dropout(config: PreTrainedConfig, rate: float) -> None:

@@ -11,10 +11,12 @@ from transformers import PreTrainedModel
 
 from drg.decoding.session import Prompt
 from drg.errors import InputError
-from drg.models.surgery import freeze, swap, twin
+from drg.models.frozen import freeze
+from drg.models.modules import swap, twin
+from drg.models.text.attention import Heads
 from drg.models.text.base import TextTrunk, faster
 from drg.models.text.packing import Grouping, Groups, Indices, Shape, Stream, pack
-from drg.models.text.stacks import STACKS, Memory
+from drg.models.text.stacks import STACKS
 
 
 class _HalfNorm(nn.Module):
@@ -45,9 +47,11 @@ class Seq2SeqTrunk(TextTrunk):
             raise InputError(f"{self.name} cannot be run: of encoder-decoder models, {known} can")
         self.encoder = STACKS[config.model_type](twin(model.get_encoder()))
         self.decoder = STACKS[config.model_type](twin(model.get_decoder()))
+        self.layers = len(self.decoder.blocks)
         for stack in (self.encoder, self.decoder):
             swap(stack, faster)
             if dtype is not None:
+                stack.fuse(dtype)
                 freeze(stack, dtype)
             elif config.model_type == "bart":
                 stack.stock.layernorm_embedding = _HalfNorm(stack.stock.layernorm_embedding)
@@ -115,10 +119,12 @@ class Seq2SeqTrunk(TextTrunk):
         biases = [self.source_bias(mask) for mask in masks]
         source = self.encoder(*sources, lambda heads: read.attend(heads, biases))
         causal = [self._causal_bias(length) for _, length in written.groups]
-        memory = Memory(
-            self.decoder.remember(source), lambda heads: written.attend(heads, masks, read)
-        )
-        output = self.decoder(*outputs, lambda heads: written.attend(heads, causal), memory)
+        projected, p = self.decoder.project_source(source), self.decoder.attention_dropout
+
+        def to_source(layer: int, query: Tensor, scale: float) -> Tensor:
+            return written.attend(Heads(layer, query, *projected[layer], scale, p), masks, read)
+
+        output = self.decoder(*outputs, lambda heads: written.attend(heads, causal), to_source)
         return torch.cat([output[0], source[0]]).index_select(0, wanted)
 
     def source_bias(self, mask: Tensor) -> Tensor:

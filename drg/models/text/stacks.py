@@ -5,22 +5,21 @@ wired up here.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from drg.models.frozen import FrozenLinear, Weights
 from drg.models.kernels import dropout
+from drg.models.modules import is_plain
 from drg.models.text.attention import Attention, Heads
 
-
-class Memory(NamedTuple):
-    """What a decoder reads of the source."""
-
-    layers: Sequence[Any]  # each layer's keys and values
-    attention: Attention
+# A decoder's attention to its source, given the layer's number, its queries and their scale.
+Source: TypeAlias = Callable[[int, Tensor, float], Tensor]
 
 
 class Projections(NamedTuple):
@@ -30,56 +29,104 @@ class Projections(NamedTuple):
     output: nn.Module
     heads: int
     scale: float
-    dropout: float
 
     def split(self, x: Tensor) -> Tensor:
-        return torch.unflatten(x, -1, (self.heads, -1)).transpose(1, 2)
-
-    def remember(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return self.split(self.key(x)), self.split(self.value(x))
+        return x.view(*x.shape[:2], self.heads, -1).transpose(1, 2)
 
 
 class Stack(nn.Module, ABC):
+    has_distances: ClassVar[bool] = False
+    # What the stock attention module calls its query, key, value and output layers.
+    projections: ClassVar[tuple[str, str, str, str]]
+
     def __init__(self, stock: Any) -> None:
         super().__init__()
         self.stock = stock
+        self.fused = nn.ModuleList()  # by layer: queries, keys and values in one product
 
     @abstractmethod
     def forward(
-        self, tokens: Tensor, positions: Tensor, attention: Attention, memory: Memory | None = None
+        self, tokens: Tensor, positions: Tensor, attention: Attention, source: Source | None = None
     ) -> Tensor:
         """Last hidden states [rows, length, width] of tokens [rows, length]."""
 
+    @property
     @abstractmethod
-    def remember(self, source: Tensor) -> list[tuple[Tensor, Tensor]]:
+    def blocks(self) -> list[tuple[Any, Any]]:
+        """Each layer's stock modules for attention to itself and, in a decoder, to the source."""
+
+    @abstractmethod
+    def _heads(self, attention: Any) -> tuple[int, float]:
+        """Their number, and the scale of their scores."""
+
+    @property
+    def attention_dropout(self) -> float:
+        return float(self.blocks[0][0].dropout * self.training)
+
+    def project_source(self, states: Tensor) -> list[tuple[Tensor, Tensor]]:
         """A decoder's keys and values for the encoder's states, by layer."""
+        crosses = (self._parts(cross) for _, cross in self.blocks)
+        return [(p.split(p.key(states)), p.split(p.value(states))) for p in crosses]
+
+    def distances(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """If it has them, the bias [heads, queries, keys] for attention between these positions."""
+        raise NotImplementedError
 
     def with_distances(self, bias: Tensor, queries: Tensor, keys: Tensor) -> Tensor:
-        """Add to an attention bias what the model makes of the positions' distances."""
-        return bias
+        return bias + self.distances(queries, keys) if self.has_distances else bias
+
+    def fuse(self, dtype: torch.dtype) -> None:
+        """Before freezing: replace each self-attention's three input layers with one."""
+        names = self.projections[:3]
+        triples = [[getattr(own, name) for name in names] for own, _ in self.blocks]
+        if all(is_plain(layer, nn.Linear) for triple in triples for layer in triple):
+            self.fused.extend(FrozenLinear(partial(_joined, t), dtype) for t in triples)
+            for own, _ in self.blocks:
+                for name in names:
+                    setattr(own, name, None)
+
+    def _parts(self, attention: Any) -> Projections:
+        query, key, value, output = (getattr(attention, name) for name in self.projections)
+        return Projections(query, key, value, output, *self._heads(attention))
 
     def _drop(self, x: Tensor, p: float) -> Tensor:
-        return dropout(x, p * self.training)
+        return dropout(x, p) if self.training else x
 
-    def _attend(self, layer: int, parts: Projections, x: Tensor, way: Attention | Memory) -> Tensor:
-        if isinstance(way, Memory):
-            (key, value), attention = way.layers[layer], way.attention
+    def _attend_self(self, layer: int, stock: Any, x: Tensor, attention: Attention) -> Tensor:
+        parts = self._parts(stock)
+        if self.fused:
+            joined = self.fused[layer](x).view(*x.shape[:2], 3, parts.heads, -1)
+            query, key, value = joined.permute(2, 0, 3, 1, 4).unbind()
         else:
-            (key, value), attention = parts.remember(x), way
-        query, p = parts.split(parts.query(x)), parts.dropout * self.training
-        mixed = attention(Heads(layer, query, key, value, parts.scale, p))
+            query, key, value = (parts.split(project(x)) for project in parts[:3])
+        heads = Heads(layer, query, key, value, parts.scale, stock.dropout * self.training)
+        output: Tensor = parts.output(attention(heads).flatten(2))
+        return output
+
+    def _attend_source(self, layer: int, stock: Any, x: Tensor, source: Source) -> Tensor:
+        parts = self._parts(stock)
+        mixed = source(layer, parts.split(parts.query(x)), parts.scale)
         output: Tensor = parts.output(mixed.flatten(2))
         return output
 
 
+def _joined(layers: list[nn.Linear]) -> Weights:
+    weight = torch.cat([layer.weight for layer in layers])
+    return weight, None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
+
+
 class BartStack(Stack):
-    @staticmethod
-    def _parts(stock: Any) -> Projections:
-        layers = stock.q_proj, stock.k_proj, stock.v_proj, stock.out_proj
-        return Projections(*layers, stock.num_heads, stock.scaling, stock.dropout)
+    projections = "q_proj", "k_proj", "v_proj", "out_proj"
+
+    @cached_property
+    def blocks(self) -> list[tuple[Any, Any]]:
+        return [(x.self_attn, getattr(x, "encoder_attn", None)) for x in self.stock.layers]
+
+    def _heads(self, attention: Any) -> tuple[int, float]:
+        return attention.num_heads, attention.scaling
 
     def forward(
-        self, tokens: Tensor, positions: Tensor, attention: Attention, memory: Memory | None = None
+        self, tokens: Tensor, positions: Tensor, attention: Attention, source: Source | None = None
     ) -> Tensor:
         stock, p = self.stock, self.stock.dropout
         places = stock.embed_positions
@@ -87,54 +134,57 @@ class BartStack(Stack):
         x = x + functional.embedding(positions + places.offset, places.weight)
         x = self._drop(stock.layernorm_embedding(x), p)
         for index, layer in enumerate(stock.layers):
-            y = self._attend(index, self._parts(layer.self_attn), x, attention)
+            own, cross = self.blocks[index]
+            y = self._attend_self(index, own, x, attention)
             x = layer.self_attn_layer_norm(x + self._drop(y, p))
-            if memory is not None:
-                y = self._attend(index, self._parts(layer.encoder_attn), x, memory)
+            if source is not None:
+                y = self._attend_source(index, cross, x, source)
                 x = layer.encoder_attn_layer_norm(x + self._drop(y, p))
             y = self._drop(layer.activation_fn(layer.fc1(x)), layer.activation_dropout)
             x = layer.final_layer_norm(x + self._drop(layer.fc2(y), p))
         hidden: Tensor = x
         return hidden
 
-    def remember(self, source: Tensor) -> list[tuple[Tensor, Tensor]]:
-        return [self._parts(layer.encoder_attn).remember(source) for layer in self.stock.layers]
-
 
 class T5Stack(Stack):
-    @staticmethod
-    def _parts(stock: Any) -> Projections:
-        return Projections(stock.q, stock.k, stock.v, stock.o, stock.n_heads, 1.0, stock.dropout)
+    has_distances = True
+    projections = "q", "k", "v", "o"
+
+    @cached_property
+    def blocks(self) -> list[tuple[Any, Any]]:
+        layers = (block.layer for block in self.stock.block)
+        return [(x[0].SelfAttention, getattr(x[1], "EncDecAttention", None)) for x in layers]
+
+    def _heads(self, attention: Any) -> tuple[int, float]:
+        return attention.n_heads, 1.0
 
     def forward(
-        self, tokens: Tensor, positions: Tensor, attention: Attention, memory: Memory | None = None
+        self, tokens: Tensor, positions: Tensor, attention: Attention, source: Source | None = None
     ) -> Tensor:
         stock = self.stock
         x = stock.dropout(stock.embed_tokens(tokens))
         for index, block in enumerate(stock.block):
-            own, cross, dense = block.layer[0], block.layer[1], block.layer[-1]
-            y = self._attend(index, self._parts(own.SelfAttention), own.layer_norm(x), attention)
-            x = x + own.dropout(y)
-            if memory is not None:
-                parts = self._parts(cross.EncDecAttention)
-                x = x + cross.dropout(self._attend(index, parts, cross.layer_norm(x), memory))
+            (own, cross), (first, *_, dense) = self.blocks[index], block.layer
+            x = x + first.dropout(self._attend_self(index, own, first.layer_norm(x), attention))
+            if source is not None:
+                second = block.layer[1]
+                y = self._attend_source(index, cross, second.layer_norm(x), source)
+                x = x + second.dropout(y)
             x = dense(x)
         hidden: Tensor = stock.dropout(stock.final_layer_norm(x))
         return hidden
 
-    def remember(self, source: Tensor) -> list[tuple[Tensor, Tensor]]:
-        crosses = (block.layer[1].EncDecAttention for block in self.stock.block)
-        return [self._parts(cross).remember(source) for cross in crosses]
-
-    def with_distances(self, bias: Tensor, queries: Tensor, keys: Tensor) -> Tensor:
-        first = self.stock.block[0].layer[0].SelfAttention
+    def distances(self, queries: Tensor, keys: Tensor) -> Tensor:
+        first = self.blocks[0][0]
         buckets = first._relative_position_bucket(
             keys - queries[:, None],
             bidirectional=not first.is_decoder,
             num_buckets=first.relative_attention_num_buckets,
             max_distance=first.relative_attention_max_distance,
         )
-        return torch.add(bias, first.relative_attention_bias(buckets).permute(2, 0, 1))
+        # A GPU's fused attention takes only a bias whose keys are contiguous.
+        bias: Tensor = first.relative_attention_bias(buckets).permute(2, 0, 1).contiguous()
+        return bias
 
 
 STACKS: dict[str, type[Stack]] = {"bart": BartStack, "t5": T5Stack}

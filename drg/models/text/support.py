@@ -3,9 +3,11 @@
 import torch
 from transformers import PreTrainedModel
 
+from drg.decoding.session import Paths, Sizes
+from drg.decoding.workspace import Workspace
 from drg.errors import InputError
-from drg.models.surgery import twin
-from drg.models.text.cache import CausalRunner
+from drg.models.modules import twin
+from drg.models.text.sessions import TextPredictor
 from drg.models.text.trunk import TESTED, Trunk
 
 
@@ -26,11 +28,12 @@ def require_supported(model: PreTrainedModel) -> None:
 def _compare(model: PreTrainedModel) -> None:
     if getattr(model.config, "final_logit_softcapping", None):
         raise NotImplementedError("it caps its logits")
-    runner = CausalRunner(Trunk(model))
-    session = runner.open([(5, 6, 7, 8, 9, 10), (3, 4)], capacity=2, context=False)
-    session.probe(torch.tensor([[1, 2], [11, 12]], device=model.device))
-    session.commit(torch.tensor([0, 1], device=model.device))
-    ours = session.logits()[1]
+    sizes = Sizes(prompt=16, width=1, steps=1, probes=2)
+    workspace, paths = Workspace(model.device), Paths.of_prompts(2, model.device)
+    session = TextPredictor(Trunk(model)).open([(5, 6, 7, 8, 9, 10), (3, 4)], sizes, workspace)
+    session.select(paths.sample)
+    hidden = session.extend(paths, torch.tensor([[1, 2], [11, 12]], device=model.device))
+    ours = session.logits(hidden[:, 1])[1]
     stock = model(torch.tensor([[3, 4, 12]], device=model.device)).logits[0, -1].float()
     tolerance = max(1e-3, 16 * torch.finfo(model.dtype).eps)
     # Rounding is noise, which a fitted slope sees through; a scaled output layer is not.

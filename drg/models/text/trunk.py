@@ -16,8 +16,9 @@ from transformers import AttentionInterface, PreTrainedModel
 
 from drg.decoding.session import Prompt
 from drg.errors import InputError
+from drg.models.frozen import freeze
 from drg.models.limits import max_tokens
-from drg.models.surgery import freeze, swap, twin
+from drg.models.modules import swap, twin
 from drg.models.text.attention import Attention, Heads
 from drg.models.text.base import TextTrunk, faster
 from drg.models.text.packing import Grouping, Groups, Indices, Shape, Stream, lengths_of, pack
@@ -86,6 +87,7 @@ class Trunk(TextTrunk):
         super().__init__(model, dtype)
         self.body: Any = twin(model.base_model)
         self.config = self.body.config
+        self.layers = self.config.num_hidden_layers
         self.config._attn_implementation = "drg"
         swap(self.body, faster)
         if blocks := TESTED.get(self.config.model_type):
@@ -117,7 +119,7 @@ class Trunk(TextTrunk):
             output = self.body(inputs_embeds=embedded, position_ids=positions, use_cache=False)
         finally:
             _PASS.reset(mark)
-        if current.layers != self.config.num_hidden_layers:
+        if current.layers != self.layers:
             raise NotImplementedError("not all its layers use transformers' attention interface")
         hidden: Tensor = output.last_hidden_state.flatten(0, 1)
         return hidden if wanted is None else hidden.index_select(0, wanted)

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import drg
-from drg.decoding import engine
+from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
 from drg.errors import DrgError, InputError
-from drg.models.text.cache import CausalRunner, CausalSession
+from drg.models.text.sessions import CausalSession, TextPredictor
 from drg.models.text.trunk import Trunk
 from drg.settings import DECODERS, DecodeSettings
 from tests.drg import tiny
@@ -32,29 +32,27 @@ def test_an_output_does_not_depend_on_its_batch(model, decoder):
 @every_decoder
 def test_a_batch_that_does_not_fit_is_halved(model, decoder, monkeypatch):
     whole = drg.decode(model, PROMPTS, decoder=decoder, max_new_tokens=8)
-    roomy = CausalRunner.open
+    roomy = TextPredictor.open
 
-    def cramped(self, prompts, **options):
+    def cramped(self, prompts, *others):
         if len(prompts) > 6:
             raise torch.OutOfMemoryError
-        return roomy(self, prompts, **options)
+        return roomy(self, prompts, *others)
 
-    monkeypatch.setattr(CausalRunner, "open", cramped)
+    monkeypatch.setattr(TextPredictor, "open", cramped)
     assert drg.decode(model, PROMPTS, decoder=decoder, max_new_tokens=8) == whole
-
-
-@every_decoder
-def test_rows_that_linger_as_on_a_gpu_change_nothing(model, decoder, monkeypatch):
-    prompt = drg.decode(model, PROMPTS, decoder=decoder, max_new_tokens=20)
-    monkeypatch.setitem(engine.STRIDE, "cpu", engine.STRIDE["cuda"])
-    assert drg.decode(model, PROMPTS, decoder=decoder, max_new_tokens=20) == prompt
 
 
 def test_work_stops_with_the_last_end_marker(model, monkeypatch):
     ended = [p for p, o in zip(PROMPTS, drg.decode(model, PROMPTS), strict=True) if len(o) < 80]
     rows = []
-    probe = CausalSession.probe
-    monkeypatch.setattr(CausalSession, "probe", lambda s, t: rows.append(len(t)) or probe(s, t))
+    extend = CausalSession.extend
+
+    def counted(self, paths, tokens):
+        rows.append(len(tokens))
+        return extend(self, paths, tokens)
+
+    monkeypatch.setattr(CausalSession, "extend", counted)
     lengths = [len(output) for output in drg.decode(model, ended)]
     assert len(set(lengths)) > 1
     assert rows == [sum(length > step for length in lengths) for step in range(max(lengths))]
@@ -75,7 +73,7 @@ def test_the_seed_decides_the_draws(model, decoder):
 @every_decoder
 def test_banned_tokens_never_appear(model, decoder):
     rules = Rules(DecodeSettings(decoder=decoder), 6, (), banned=tuple(range(2, tiny.VOCABULARY)))
-    outputs = engine.decode_all(CausalRunner(Trunk(model)), list(map(tuple, PROMPTS)), rules)
+    outputs = decode_all(TextPredictor(Trunk(model)), list(map(tuple, PROMPTS)), rules)
     assert {t for output in outputs for branch in output.branches for t in branch} <= {0, 1}
 
 

@@ -4,9 +4,10 @@ import pytest
 import torch
 
 import drg
-from drg.decoding.engine import decode_all
+from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
-from drg.models.text.cache import CausalRunner
+from drg.decoding.session import Session
+from drg.models.text.sessions import TextPredictor
 from drg.models.text.trunk import TESTED, Trunk
 from drg.settings import DecodeSettings
 from tests.drg import tiny
@@ -41,8 +42,8 @@ def test_contrastive(kind):
 def test_diverse_grants_forks_in_order_and_keeps_the_least_repetitive(rho, most, penalty):
     model = tiny.causal_lm()
     settings = DecodeSettings(decoder="dcs", rho=rho, max_candidates=most, trigram_penalty=penalty)
-    runner = CausalRunner(Trunk(model, torch.float32))
-    ours = decode_all(runner, list(map(tuple, PROMPTS)), Rules(settings, 9, (END,)))
+    predictor = TextPredictor(Trunk(model, torch.float32))
+    ours = decode_all(predictor, list(map(tuple, PROMPTS)), Rules(settings, 9, (END,)))
     slow = expected(model, oracle.branches, 9, END, rho=rho, most=most, penalty=penalty)
     assert [output.branches for output in ours] == slow
     assert [output.tokens for output in ours] == list(map(oracle.least_repetitive, slow))
@@ -68,30 +69,24 @@ def test_beam(kind, size, penalty, bonus):
     assert ours == expected(model, oracle.beam, steps, END, size, penalty, bonus)
 
 
-class Fixed:
+class Fixed(Session):
     """A model whose next token has the same distribution, whatever came before."""
 
     device = torch.device("cpu")
-    context = None
+    extend = commit = None
 
     def __init__(self, probabilities):
         self.scores = torch.tensor(probabilities).log()
+        self.hidden = torch.zeros(10_000, 1, 1)
 
-    def row_bytes(self, prompt, steps, probes):
+    def sample_bytes(self, prompt, sizes):
         return 1
 
-    def open(self, prompts, *, capacity, context):
-        self.rows = len(prompts)
+    def open(self, prompts, sizes, workspace):
         return self
 
-    def logits(self):
-        return self.scores.repeat(self.rows, 1)
-
-    def fan_out(self, width):
-        self.rows *= width
-
-    def move(self, source, target, rows, *, siblings):
-        self.rows = rows
+    def logits(self, hidden):
+        return self.scores.repeat(len(hidden), 1)
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,13 @@ import pytest
 import torch
 
 import drg
-from drg.decoding.engine import decode_all, search_batch
-from drg.decoding.ensemble import EnsembleRunner
+from drg.decoding.batches import decode_all
+from drg.decoding.engine import search_batch
+from drg.decoding.ensemble import EnsemblePredictor
 from drg.decoding.mbr import Mbr
 from drg.decoding.search import Rules
 from drg.metrics.cider import Cider
-from drg.models.text.cache import CausalRunner
+from drg.models.text.sessions import TextPredictor
 from drg.models.text.trunk import Trunk
 from drg.settings import DecodeSettings
 from tests.drg import tiny
@@ -21,13 +22,13 @@ from tests.drg.tiny import END
 PROMPTS = sorted(map(tuple, tiny.prompts(6)), key=len, reverse=True)
 
 
-def runner(model):
-    return CausalRunner(Trunk(model, torch.float32))
+def predictor(model):
+    return TextPredictor(Trunk(model, torch.float32))
 
 
 @pytest.mark.parametrize(("bonus", "weight"), [(0, 0), (0.1, 0), (0, 3)])
 def test_the_draw_with_the_highest_expected_cider_is_kept(bonus, weight):
-    model, cider = runner(tiny.causal_lm()), Cider(tiny.prompts(200, seed=1))
+    model, cider = predictor(tiny.causal_lm()), Cider(tiny.prompts(200, seed=1))
     settings = DecodeSettings(decoder="mbr", draws=9, length_bonus=bonus, repetition_weight=weight)
     rules = Rules(settings, 12, (END,), cider=cider)
 
@@ -83,7 +84,7 @@ def test_an_ensemble_decodes_by_mean_probability_and_mean_likeness():
 
     def ours(**settings):
         rules = Rules(DecodeSettings(**settings), 6, (END,))
-        return decode_all(EnsembleRunner(list(map(runner, models))), PROMPTS, rules)
+        return decode_all(EnsemblePredictor(list(map(predictor, models))), PROMPTS, rules)
 
     slow = [oracle.beam(forward(prompt), 6, END, 2) for prompt in PROMPTS]
     assert [output.tokens for output in ours(decoder="beam")] == slow

@@ -6,11 +6,11 @@ from torch.nn import functional
 
 import drg
 from drg.decoding.ancestral import draw
-from drg.decoding.engine import decode_all
+from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
 from drg.models.families import XLinear
 from drg.models.features import FeatureCache
-from drg.models.image.session import ImageRunner
+from drg.models.image.session import ImagePredictor
 from drg.models.image.topdown import TopDownNetwork
 from drg.models.image.xlinear import Block, XLinearNetwork
 from drg.settings import DECODERS, DecodeSettings, Recipe
@@ -97,7 +97,9 @@ def test_the_block_follows_its_equations():
 def test_decoders_follow_their_equations(network):
     def ours(**settings):
         rules = Rules(DecodeSettings(**settings), 6, (END,))
-        return [o.branches for o in decode_all(ImageRunner(network, maps, OPENING), PROMPTS, rules)]
+        return [
+            o.branches for o in decode_all(ImagePredictor(network, maps, OPENING), PROMPTS, rules)
+        ]
 
     slow = [slow_forward(network, index) for index in range(5)]
     assert ours(trigram_penalty=2) == [[oracle.greedy(f, 6, END, 2)] for f in slow]
@@ -119,7 +121,7 @@ def test_teacher_forcing_has_the_gradients_of_a_plain_loop(network):
 def test_draws_carry_the_gradients_of_their_log_probabilities(network):
     rules = Rules(DecodeSettings(), 5, (END,))
     network.head.bias.data[END] += 4
-    outputs, log_probs = draw(ImageRunner(network, maps, OPENING), PROMPTS[:3], rules, 4)
+    outputs, log_probs = draw(ImagePredictor(network, maps, OPENING), PROMPTS[:3], rules, 4)
     slow = torch.stack([slow_log_prob(network, i // 4, output) for i, output in enumerate(outputs)])
     assert len(set(map(len, outputs))) > 1
     weights = torch.linspace(-1, 1, 12)

@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from drg.models.kernels import attend, cross_entropy, dropout, frozen_linear, token_losses
+from drg.models.frozen import FrozenLinear
+from drg.models.kernels import attend, cross_entropy, dropout, token_losses
 
 
 def test_token_losses_equal_torchs_with_banned_tokens_and_ignored_rows():
@@ -62,5 +63,5 @@ def test_cross_entropy_without_labels_is_zero():
 @pytest.mark.parametrize("rows", [1, 5000])
 def test_a_frozen_linear_layer_is_the_same_for_few_rows_and_many(rows):
     weight, bias, x = torch.randn(16, 32).T, torch.randn(32), torch.randn(rows, 16)
-    layer = frozen_linear(weight, bias, torch.float32)
+    layer = FrozenLinear(lambda: (weight, bias), torch.float32)
     torch.testing.assert_close(layer(x), functional.linear(x, weight, bias))

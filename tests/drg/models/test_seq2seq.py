@@ -5,13 +5,13 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import drg
-from drg.decoding.engine import decode_all
+from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
 from drg.errors import InputError
 from drg.losses.contrastive import simcse
 from drg.models.text.likelihood import sequence_log_probs
-from drg.models.text.memory import Seq2SeqRunner
 from drg.models.text.seq2seq import Seq2SeqTrunk
+from drg.models.text.sessions import TextPredictor
 from drg.settings import DECODERS, DecodeSettings, TrainSettings
 from drg.training.clpce import Clpce
 from drg.training.run import train
@@ -77,8 +77,8 @@ def test_the_contrastive_loss_pools_the_decoder_over_a_target_without_its_source
 
 
 def decoded(model, steps, **settings):
-    runner = Seq2SeqRunner(Seq2SeqTrunk(model, torch.float32))
-    return decode_all(runner, PROMPTS[:4], Rules(DecodeSettings(**settings), steps, (END,)))
+    predictor = TextPredictor(Seq2SeqTrunk(model, torch.float32))
+    return decode_all(predictor, PROMPTS[:4], Rules(DecodeSettings(**settings), steps, (END,)))
 
 
 def test_decoders_follow_their_equations(model):

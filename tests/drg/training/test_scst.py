@@ -32,11 +32,10 @@ def test_every_weight_gets_a_gradient_in_half_precision(family, tmp_path):
 
 
 def test_the_loss_is_the_advantage_over_greedy_averaged_over_tokens(tmp_path, monkeypatch):
-    model, stage = build("gpt2", tmp_path)
-    objective = stage.objective
+    objective = build("gpt2", tmp_path)[1].objective
     right, wrong = objective.targets[2], objective.targets[1]
     log_probs = -torch.arange(1.0, DRAWS + 1)
-    monkeypatch.setattr(model, "rollouts", lambda *_: ([right] + [wrong] * 4, log_probs))
+    monkeypatch.setattr(objective, "rollouts", lambda *_: ([right] + [wrong] * 4, log_probs))
     loss, reward, baseline = objective.loss(objective.batch([2], 1)).tolist()
     low = objective.cider.score([wrong], [right])[0]
     assert reward == pytest.approx((10 + 4 * low) / 5)

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from drg.decoding.engine import decode_all
+from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
 from drg.decoding.session import Prompt
 from drg.errors import InputError
 from drg.hardware import dtype_of
 from drg.models.families import Family
-from drg.models.text.cache import CausalRunner
+from drg.models.text.sessions import TextPredictor
 from drg.models.text.support import require_supported
 from drg.models.text.trunk import Trunk
 from drg.settings import DecodeSettings
@@ -46,7 +46,7 @@ def decode(
     checked = [
         _checked(number, prompt, trunk, rules.steps) for number, prompt in enumerate(prompts)
     ]
-    return [list(output.tokens) for output in decode_all(CausalRunner(trunk), checked, rules)]
+    return [list(output.tokens) for output in decode_all(TextPredictor(trunk), checked, rules)]
 
 
 def _checked(number: int, prompt: Iterable[int], trunk: Trunk, steps: int) -> Prompt:

@@ -4,11 +4,7 @@ import copy
 from collections.abc import Callable
 from typing import TypeVar
 
-import torch
 from torch import nn
-from transformers.pytorch_utils import Conv1D
-
-from drg.models.kernels import frozen_linear
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -36,21 +32,3 @@ def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
         and not (module._forward_hooks or module._forward_pre_hooks)
         and all(type(parameter) is nn.Parameter for parameter in module.parameters())
     )
-
-
-def freeze(module: nn.Module, dtype: torch.dtype) -> None:
-    """Turn a twin into an inference-only module of the given precision."""
-
-    def linear(child: nn.Module) -> nn.Module | None:
-        if isinstance(child, Conv1D) and is_plain(child, Conv1D):
-            return frozen_linear(child.weight.T, child.bias, dtype)
-        if isinstance(child, nn.Linear) and is_plain(child, nn.Linear):
-            return frozen_linear(child.weight, child.bias, dtype)
-        return None
-
-    swap(module.eval(), linear)
-    # Buffers keep their precision: rotary frequencies do not survive a cast.
-    for child in module.modules():
-        for name, parameter in list(child.named_parameters(recurse=False)):
-            if parameter.is_floating_point():
-                setattr(child, name, nn.Parameter(parameter.detach().to(dtype), False))

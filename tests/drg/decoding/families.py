@@ -1,0 +1,43 @@
+"""A tiny predictor of every kind, all of which read the same prompts."""
+
+import torch
+
+from drg.decoding.ensemble import EnsemblePredictor
+from drg.models.frozen import freeze
+from drg.models.image.session import ImagePredictor
+from drg.models.image.topdown import TopDownNetwork
+from drg.models.image.xlinear import XLinearNetwork
+from drg.models.text.seq2seq import Seq2SeqTrunk
+from drg.models.text.sessions import TextPredictor
+from drg.models.text.trunk import Trunk
+from drg.settings import ModelSettings
+from tests.drg import tiny
+
+_NETWORKS = {"xlinear": XLinearNetwork, "topdown": TopDownNetwork}
+FAMILIES = ("gpt2", "qwen2", "bart", "t5", *_NETWORKS, "ensemble")
+
+
+def prompts(count, seed=0):
+    return [tuple(prompt) for prompt in tiny.prompts(count, seed)]
+
+
+def _maps(prompts):
+    seeds = (torch.Generator().manual_seed(hash(prompt) % 2**32) for prompt in prompts)
+    return torch.stack([torch.randn(7, 12, generator=seed) for seed in seeds])
+
+
+def predictor(family, dtype=torch.float32, device="cpu"):
+    if family == "ensemble":
+        models = (tiny.causal_lm(seed=seed).to(device) for seed in (0, 1))
+        return EnsemblePredictor([TextPredictor(Trunk(model, dtype)) for model in models])
+    if family in ("bart", "t5"):
+        return TextPredictor(Seq2SeqTrunk(tiny.seq2seq(family).to(device), dtype))
+    if family not in _NETWORKS:
+        return TextPredictor(Trunk(tiny.causal_lm(family).to(device), dtype))
+    torch.manual_seed(1)
+    settings = ModelSettings(family=family, width=16, heads=2, layers=1, dropout=0)
+    network = _NETWORKS[family](settings, 12, tiny.VOCABULARY).to(device)
+    for parameter in network.parameters():
+        parameter.data *= 2
+    freeze(network, dtype)
+    return ImagePredictor(network, _maps, 1)

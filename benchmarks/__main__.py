@@ -12,7 +12,7 @@ from rich.table import Table
 from torch.nn.attention import sdpa_kernel
 
 from benchmarks.bench import Bench
-from benchmarks.cases import decoding, images, interfaces, metrics, study, training
+from benchmarks.cases import ctranslate, decoding, images, interfaces, metrics, study, training
 from benchmarks.measure import Row, Timing
 from drg.data import DataSettings, load
 from drg.hardware import describe
@@ -26,6 +26,10 @@ CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
         decoding.diverse,
         decoding.plain,
         decoding.half_precision,
+        ctranslate.ctranslate2_small,
+        ctranslate.ctranslate2_gpt2,
+        ctranslate.ctranslate2_bart,
+        ctranslate.ctranslate2_single,
         training.training,
         metrics.metrics,
         images.scst,

@@ -12,7 +12,7 @@ import numpy as np
 from numba import float32, int64
 from numpy.typing import NDArray
 
-from drg.decoding.simd import add_scaled, dot, load, store, zeros
+from drg.decoding.simd import add_scaled, dot, load, prefetch, store, zeros
 
 Array: TypeAlias = NDArray[Any]
 Kernel: TypeAlias = Callable[..., Any]
@@ -82,9 +82,10 @@ def attention(size: int, dtype: np.dtype[Any]) -> Kernel:
         rows, heads, k, _ = queries.shape
         sharing = heads // stored.shape[2]
         mixed = np.zeros((rows, k, heads, size), np.float32)
-        weights = np.empty(heads * columns.shape[1] + 64, np.float32)
+        weights = np.empty(heads * columns.shape[1], np.float32)
         for row, probe in np.ndindex(rows, k):
             sample, count = samples[row], counts[row]
+            following = samples[min(row + 1, rows - 1)]
             if not count:
                 continue
             if own.size:
@@ -96,6 +97,7 @@ def attention(size: int, dtype: np.dtype[Any]) -> Kernel:
                 for at in range(count):
                     column = columns[row, np.uintp(at)]
                     score = scale * dot(query, load(stored, (0, sample, source, column), size))
+                    prefetch(stored, (1, sample, source, column), size)
                     if bias.size:
                         score += bias[head, column]
                     weights[np.uintp(first + at)] = score
@@ -110,6 +112,7 @@ def attention(size: int, dtype: np.dtype[Any]) -> Kernel:
                 for at in range(count):
                     column, weight = columns[row, at], weights[np.uintp(first + at)]
                     mean = add_scaled(mean, weight, load(stored, (1, sample, source, column), size))
+                    prefetch(stored, (0, following, source, column), size)
                     total += weight
                 store(mixed, (row, probe, head), add_scaled(zeros(size), 1 / total, mean))
         return mixed

@@ -12,6 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+_CACHE_LINE = 64  # bytes
 _ANY_ORDER = ("reassoc", "contract", "nsz")
 _intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True)
 
@@ -59,6 +60,22 @@ def load(_: Any, array: Any, index: Any, size: Any) -> Any:
         return builder.bitcast(vector, context.get_value_type(signature.return_type))
 
     return _Vector(count)(array, index, size), emit
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, index: Any, size: Any) -> Any:
+    """Start bringing `array[index]` from memory."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        first = _address(context, builder, signature, arguments, size.literal_value)
+        first, word = builder.bitcast(first, cgutils.voidptr_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [first.type, word, word, word])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, size.literal_value * array.dtype.bitwidth // 8, _CACHE_LINE):
+            # For reading, into the second-level cache, and as data.
+            builder.call(fetch, [builder.gep(first, [word(offset)]), word(0), word(2), word(1)])
+
+    return types.none(array, index, size), emit
 
 
 @_intrinsic

@@ -3,6 +3,7 @@
 import torch
 
 from drg.decoding.ensemble import EnsemblePredictor
+from drg.models.families import XLinear
 from drg.models.frozen import freeze
 from drg.models.image.session import ImagePredictor
 from drg.models.image.topdown import TopDownNetwork
@@ -10,7 +11,6 @@ from drg.models.image.xlinear import XLinearNetwork
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.models.text.sessions import TextPredictor
 from drg.models.text.trunk import Trunk
-from drg.settings import ModelSettings
 from tests.drg import tiny
 
 _NETWORKS = {"xlinear": XLinearNetwork, "topdown": TopDownNetwork}
@@ -35,7 +35,7 @@ def predictor(family, dtype=torch.float32, device="cpu"):
     if family not in _NETWORKS:
         return TextPredictor(Trunk(tiny.causal_lm(family).to(device), dtype))
     torch.manual_seed(1)
-    settings = ModelSettings(family=family, width=16, heads=2, layers=1, dropout=0)
+    settings = XLinear(width=16, heads=2, layers=1, dropout=0)
     network = _NETWORKS[family](settings, 12, tiny.VOCABULARY).to(device)
     for parameter in network.parameters():
         parameter.data *= 2

@@ -3,6 +3,7 @@
 import torch
 
 from drg.decoding.ensemble import EnsemblePredictor
+from drg.decoding.search import Rules
 from drg.models.families import XLinear
 from drg.models.frozen import freeze
 from drg.models.image.session import ImagePredictor
@@ -11,7 +12,9 @@ from drg.models.image.xlinear import XLinearNetwork
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.models.text.sessions import TextPredictor
 from drg.models.text.trunk import Trunk
+from drg.settings import DecodeSettings
 from tests.drg import tiny
+from tests.drg.tiny import END
 
 _NETWORKS = {"xlinear": XLinearNetwork, "topdown": TopDownNetwork}
 FAMILIES = ("gpt2", "qwen2", "bart", "t5", *_NETWORKS, "ensemble")
@@ -19,6 +22,11 @@ FAMILIES = ("gpt2", "qwen2", "bart", "t5", *_NETWORKS, "ensemble")
 
 def prompts(count, seed=0):
     return [tuple(prompt) for prompt in tiny.prompts(count, seed)]
+
+
+def rules(decoder, steps=12, ends=(END,), **settings):
+    sizes = {"k": 3, "beam_size": 3, "draws": 4, "rho": 0.3, "top_p": 0.9}
+    return Rules(DecodeSettings(decoder=decoder, **sizes | settings), steps, ends, banned=(0,))
 
 
 def _maps(prompts):

@@ -7,20 +7,13 @@ from drg import graphs
 from drg.decoding import sampling
 from drg.decoding.batches import decode_all
 from drg.decoding.engine import STRIDE
-from drg.decoding.search import Rules
 from drg.decoding.workspace import Workspace
-from drg.settings import DECODERS, DecodeSettings
-from tests.drg.decoding.families import FAMILIES, predictor, prompts
+from drg.settings import DECODERS
+from tests.drg.decoding.families import FAMILIES, predictor, prompts, rules
 from tests.drg.replay import Recorder, traced
-from tests.drg.tiny import END
 
 CPU = torch.device("cpu")
 every_decoder = pytest.mark.parametrize("decoder", DECODERS)
-
-
-def rules(decoder, steps=12, ends=(END,), **settings):
-    sizes = {"k": 3, "beam_size": 3, "draws": 4, "rho": 0.3, "top_p": 0.9}
-    return Rules(DecodeSettings(decoder=decoder, **sizes | settings), steps, ends, banned=(0,))
 
 
 class Counting(Recorder):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import ctranslate2
+import torch
 from ctranslate2.converters import TransformersConverter
 
 from drg.decoding.search import Rules
@@ -46,6 +47,7 @@ class CTranslate2:
     ) -> None:
         self.config = model.lm.config
         kind = ctranslate2.Translator if self.config.is_encoder_decoder else ctranslate2.Generator
+        cores = torch.get_num_threads()
         self.engine = kind(
             str(folder / "model"),
             model.device.type,
@@ -53,6 +55,7 @@ class CTranslate2:
             inter_threads=batches,
             intra_threads=threads,
         )
+        torch.set_num_threads(cores)  # the two libraries share OpenMP's setting
 
     def decode(self, prompts: Sequence[Prompt], rules: Rules, size: int) -> list[list[int]]:
         settings = rules.settings

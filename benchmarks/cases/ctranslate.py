@@ -89,6 +89,8 @@ def _rows(
             for precision in ("float32", "int8")
             for layout in layouts
         }
+    tried = [(layout, size) for layout in layouts for size in sizes]
+    best = {}  # by whether it searches beams
     for decoder in decoders:
         rules = model.rules(
             DecodeSettings.build({"decoder": decoder} | _DECODERS[decoder] | settings)
@@ -98,8 +100,9 @@ def _rows(
             decode = partial(engines[precision, layout].decode, rules=rules, size=size)
             return partial(_serve, decode, requests)
 
-        tried = [(layout, size) for layout in layouts for size in sizes]
-        layout, size = min(tried, key=lambda at: Timing().add(theirs("float32", *at)).median)
+        if (beams := decoder == "beam") not in best:
+            best[beams] = min(tried, key=lambda at: Timing().add(theirs("float32", *at)).median)
+        layout, size = best[beams]
         ours = [partial(_serve, _ours(p, rules), requests) for p in predictors.values()]
         others = theirs("float32", layout, size), theirs("int8", layout, size)
         for work in ours:

@@ -19,7 +19,6 @@ from drg.models.modules import is_plain
 from drg.models.text.packing import Groups, Indices, Shape, Stream, fitting, lengths_of
 
 
-
 def faster(module: nn.Module) -> nn.Module | None:
     if type(module) is nn.Dropout:
         return Dropout(module.p)

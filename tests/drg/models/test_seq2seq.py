@@ -98,7 +98,7 @@ def test_another_encoder_decoder_is_refused_by_name():
 
 def test_bart_learns_with_every_decoder_and_is_saved_as_a_plain_folder(tmp_path):
     samples = tiny.samples()
-    train(tiny.recipe({"family": "bart", "dropout": 0}, beta=0.3, epochs=30), samples, tmp_path)
+    train(tiny.recipe({"family": "bart"}, beta=0.1, epochs=40), samples, tmp_path)
     sources, targets = [s.source for s in samples[:3]], [s.target for s in samples[:3]]
     for decoder in DECODERS.keys() - {"tks"}:
         assert drg.load(tmp_path).generate(sources, decoder=decoder) == targets

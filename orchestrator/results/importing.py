@@ -9,9 +9,10 @@ from drg.data import TableFile, names
 from drg.errors import InputError
 from drg.metrics import COLUMNS, METRICS, Statistics, mean_statistics
 from orchestrator.results.flags import HEALTH
-from orchestrator.results.naming import find_trial
+from orchestrator.results.naming import find_scores, find_trial
+from orchestrator.results.trials import Query
 from orchestrator.settings import NAMES
-from orchestrator.store import Store, queries
+from orchestrator.store import Store, queries, results
 from orchestrator.store.queries import Evaluation
 from orchestrator.store.scores import save_imported
 
@@ -48,22 +49,37 @@ def import_scores(
     if sweep and not trial:
         raise InputError("--sweep has no effect without --trial, whose name it explains")
     ids = table.require("id", *([id_column] if id_column else ["sample_id", *names.IDS]))
-    chosen, passed_over = _score_columns(table, columns, ids)
-    lower = set(map(metric_name, lower_is_better))
-    if unknown := lower - chosen.keys():
-        raise InputError(f"--lower-is-better names {min(unknown)}, which is not being imported")
     trial_id = find_trial(store, trial, sweep).id if trial else None
+    evaluations = _by_evaluation(store, table, trial_id, split)
+    own, lower = _stored_metrics(store, evaluations)
+    chosen, passed_over = _score_columns(table, columns, ids, own)
+    asked = set(map(metric_name, lower_is_better))
+    if unknown := asked - chosen.keys():
+        raise InputError(f"--lower-is-better names {min(unknown)}, which is not being imported")
+    # An export brings earlier imports back, which must not then rank the other way.
+    lower = asked | (lower - set(map(metric_name, columns)))
     found = {
-        evaluation: _statistics(store, table, evaluation, rows, ids, chosen)
-        for evaluation, rows in _by_evaluation(store, table, trial_id, split).items()
+        to: _statistics(store, table, to, rows, ids, chosen) for to, rows in evaluations.items()
     }
     save_imported(store, found, lower)
     said = f"Imported {', '.join(chosen)} for {len(table.rows):,} outputs, by {table.names[ids]}."
     return f"{said} Not imported: {', '.join(passed_over)}." if passed_over else said
 
 
+def _stored_metrics(store: Store, evaluations: Collection[Evaluation]) -> tuple[set[str], set[str]]:
+    """The scores that drgctl measured on these outputs, and imported ones where lower is better."""
+    own, lower = set(COLUMNS), set()
+    for to in evaluations:
+        scored = find_scores(store, [to.trial_id], Query(split=to.split))
+        for headings, _, _ in results.stored_versions(store, scored["score_id"]):
+            own.update(map(metric_name, headings))
+        imported = scored["imported"][to.trial_id] or {}
+        lower.update(name for name, better in imported.items() if better == "lower")
+    return own, lower
+
+
 def _score_columns(
-    table: TableFile, asked: Sequence[str], ids: int
+    table: TableFile, asked: Sequence[str], ids: int, own: set[str]
 ) -> tuple[dict[str, int], list[str]]:
     """The columns to import, by metric; and the headings of others that might have been."""
     metrics = list(map(metric_name, table.names))
@@ -77,7 +93,7 @@ def _score_columns(
     ]
     # A column of remarks is passed over; one that has any number in it must be all numbers.
     numeric = [
-        i for i in others if metrics[i] not in COLUMNS and any(map(_NUMBER.match, table.values(i)))
+        i for i in others if metrics[i] not in own and any(map(_NUMBER.match, table.values(i)))
     ]
     chosen = [table.require("column", name) for name in dict.fromkeys(asked)] or numeric
     if not chosen or not table.rows:
@@ -91,9 +107,9 @@ def _score_columns(
                 f"{table.path} has numbers in column {i + 1}, whose heading {table.names[i]!r} "
                 "cannot name a metric; give it letters or digits"
             )
-        if name in _TAKEN or _DERIVED.fullmatch(name) or metrics.count(name) > 1:
+        if name in _TAKEN | own or _DERIVED.fullmatch(name) or metrics.count(name) > 1:
             raise InputError(f"{table.path} has a column {name}, a name that is taken; rename it")
-    ours = COLUMNS if table.find("signature") is not None else ()  # as `drgctl samples` wrote them
+    ours = own if table.find("signature") is not None else ()  # as `drgctl samples` wrote them
     passed_over = [table.names[i] for i in others if i not in chosen and metrics[i] not in ours]
     return {metrics[i]: i for i in chosen}, passed_over
 

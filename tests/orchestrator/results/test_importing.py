@@ -50,6 +50,20 @@ def test_importing_again_replaces_the_scores(db, tmp_path):
     assert [(row["radgraph_f1"], row["rank"]) for row in found] == [(0.25, 1), (None, None)]
 
 
+def test_an_export_brings_back_neither_our_scores_nor_another_direction(db, tmp_path):
+    (tmp_path / "f.csv").write_text("id,hypothesis,reference\n1,Edema.,Edema.\n2,Clear.,Edema.")
+    both = ["--hypotheses", tmp_path / "f.csv", "--references", tmp_path / "f.csv", "--no-meteor"]
+    drgctl(db, "score", *both, "--name", "theirs", "--sweep", "two", "--metrics", "findings")
+    (tmp_path / "f.csv").write_text("id,errors\n1,1\n2,3")
+    drgctl(
+        db, "import-scores", tmp_path / "f.csv", "--trial", "theirs", "--lower-is-better", "errors"
+    )
+    (tmp_path / "f.csv").write_text(drgctl(db, "samples", "theirs", "--format", "csv").stdout)
+    said = drgctl(db, "import-scores", tmp_path / "f.csv").stderr
+    assert said == "Imported errors for 2 outputs, by sample_id.\n"
+    assert rows(db, "samples", "theirs", "--metric", "errors")[0]["errors"] == 3  # the worst
+
+
 def test_what_is_not_imported_is_named(db, tmp_path):
     lines = ["accession,patient_id,BLEU-4,match,f1", *(f"{key},7,0.1,True,0.5" for key in IDS)]
     (tmp_path / "f.csv").write_text("\n".join(lines))

@@ -3,22 +3,17 @@
 import csv
 import io
 import re
-import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from drg.data.cells import to_cells, unguard
 from drg.data.files import check_size, read_text, reading
 from drg.data.json_tables import json_table
 from drg.data.names import among, is_usual
 from drg.data.tables import Kind, Numbered, TableFile
+from drg.data.workbooks import read_sheet
 from drg.errors import InputError, SettingError
-
-MAX_CELLS = 20_000_000  # in a sheet, empty ones included
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys((".csv", ".tsv"), "delimited"),
@@ -27,7 +22,7 @@ _KINDS: dict[str, Kind] = {
     ".parquet": "parquet",
 }
 _DELIMITERS = ",;\t|"
-_NARROW = 16  # a sheet's first columns keep their places, even when empty
+_ID = re.compile(r'"?(?=[\w.-]{0,64}\d)[\w.-]{1,64}"?[,;|]', re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -69,7 +64,7 @@ def read_table(
     """
     kind = kind_of(path)
     if kind == "workbook":
-        return _tidy(TableFile(path, kind, _workbook(path, options.sheet)))
+        return _tidy(TableFile(path, kind, read_sheet(path, options.sheet)))
     if kind == "parquet":
         return _tidy(TableFile(path, kind, list(_parquet(path))))
     text = read_text(path, options.encoding)
@@ -84,7 +79,7 @@ def read_table(
             return _tidy(TableFile(path, "delimited", rows))
         if is_tabbed(lines) and not tabs:
             delimiter = delimiter or "\t"
-        elif not _starts_table(header, delimiter or _DELIMITERS, (*named,)):
+        elif not (_is_header(header, delimiter or _DELIMITERS, (*named,)) or _have_ids(lines)):
             numbered = enumerate(([line.strip()] for line in lines), 1)
             return TableFile(path, "lines", [(0, ["text"]), *numbered])
     return _tidy(TableFile(path, "delimited", list(_delimited(path, text, delimiter))))
@@ -103,9 +98,13 @@ def is_tabbed(lines: Iterable[str]) -> bool:
     return 2 * inner > len(filled) or (inner > 0 and all("\t" in line for line in filled))
 
 
-def _starts_table(line: str, delimiters: str, named: tuple[str, ...]) -> bool:
-    if re.fullmatch(r"\d+,\d+ \d[\d ,]*", line):  # GAIIC's rows have no header
-        return True
+def _have_ids(lines: Sequence[str]) -> bool:
+    """Whether each line after a possible header starts with an id of its own and a separator."""
+    starts = [_ID.match(line) for line in lines[1:] if line.strip()]
+    return len(starts) > 1 and len({start[0] for start in starts if start}) == len(starts)
+
+
+def _is_header(line: str, delimiters: str, named: tuple[str, ...]) -> bool:
     cells = [cell.strip('" ') for cell in re.split(f"[{re.escape(delimiters)}]", line)]
     known = [is_usual(cell) or among(cell, named) for cell in cells]
     # "FINDINGS; the lungs are clear." is a report.
@@ -160,51 +159,3 @@ def _parquet(path: Path) -> Iterator[Numbered]:
     columns = [to_cells(column.to_pylist()) for column in table.columns]
     yield 1, table.column_names
     yield from enumerate(map(list, zip(*columns, strict=True)), 2)
-
-
-def _workbook(path: Path, sheet: str | None) -> list[Numbered]:
-    from openpyxl import load_workbook
-
-    with reading(path, "an xlsx workbook", zipfile.BadZipFile, KeyError, SyntaxError, ValueError):
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()))
-        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
-            pages = {page.title: page for page in book.worksheets}
-            wanted = [sheet] if sheet in pages else pages
-            filled = {name: cells for name in wanted if (cells := _filled(path, pages[name]))}
-    # A sheet of remarks has one column, and no header.
-    tables = {name: rows for name, rows in filled.items() if _has_header(rows)}
-    filled = filled if sheet or not tables else tables
-    if sheet not in filled and (sheet is not None or len(filled) > 1):
-        choices = ", ".join(map(str, filled or pages))
-        raise SettingError("data.sheet", f"must name a sheet of {path}; choose from {choices}")
-    rows = next(iter(filled.values()), {})
-    used = {column for cells in rows.values() for column in cells}
-    if len(used) == 1:  # where an empty row is an empty text
-        rows = {line: rows.get(line, {}) for line in range(min(rows), max(rows) + 1)}
-    else:
-        used.update(range(min(max(used, default=0), _NARROW)))
-    columns = sorted(used)
-    return [(line, [cells.get(i, "") for i in columns]) for line, cells in rows.items()]
-
-
-def _has_header(rows: dict[int, dict[int, str]]) -> bool:
-    top = list(islice(rows.values(), 20))
-    return any(len(cells) > 1 for cells in top) or any(map(is_usual, top[0].values()))
-
-
-def _filled(path: Path, page: Any) -> dict[int, dict[int, str]]:
-    """Only the cells that hold something, since one stray space can span a sheet's whole area."""
-    from openpyxl.utils.escape import unescape
-
-    page.reset_dimensions()  # many writers state a wrong size
-    rows, area = {}, 0
-    for line, row in enumerate(page.iter_rows(values_only=True), 1):
-        if (area := area + len(row) + 1) > MAX_CELLS:
-            raise InputError(f"{path} spans over {MAX_CELLS:,} cells; save it as CSV")
-        if values := {i: value for i, value in enumerate(row) if value is not None}:
-            # Excel saves a carriage return as _x000D_.
-            texts = to_cells(unguard(unescape(v)) if type(v) is str else v for v in values.values())
-            if any(texts):
-                rows[line] = {i: text for i, text in zip(values, texts, strict=True) if text}
-    return rows

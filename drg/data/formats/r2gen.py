@@ -39,5 +39,10 @@ class R2Gen(Format, name="r2gen"):
                 raise InputError(f"{path}, each {split} entry needs id, report and image_path")
             images = image_files(table, [files], folder, optional=self.missing_images == "skip")
             group = table.choose_group(self.group)
-            for row in table_rows(table, ids=ids, target=[report], group=group, images=images):
-                yield row._replace(split=split)
+            rows = table_rows(table, ids=ids, group=group, images=images)
+            for row, entry in zip(rows, content[split], strict=True):
+                # As written, line ends included, since ids of work follow the text.
+                text = entry.get(table.names[report]) or ""
+                if not isinstance(text, str):
+                    raise table.error(row.place, "must have a text as its report")
+                yield row._replace(target=text.strip(), split=split)

@@ -28,6 +28,7 @@ def read(path, **settings):
         ("in.txt", "id,findings\n9,b\n", {}, {"9": "b"}),
         ("in.txt", "findings\nb, c\n", {}, {"1": "b, c"}),
         ("in.txt", '{"id": 9, "findings": "b"}\n', {}, {"9": "b"}),
+        ("in.txt", "5,22 12\n0,14\n1,9\n", {}, {"5": "22 12", "0": "14", "1": "9"}),
         ("in.txt", "b\n", HISTORY, {"1": "b"}),
         ("in.csv", "ID,Findings\n9,b\n007,a\n", {}, {"9": "b", "007": "a"}),
         ("in.csv", "key,text\n9,b\n", {"id_column": "key", "columns": ["text"]}, {"9": "b"}),

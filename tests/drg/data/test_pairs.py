@@ -128,6 +128,7 @@ def test_no_column_is_scored_against_itself(write):
         ("txt", "a\nb\n", "x\n", "has 2 texts and .* has 1"),
         ("txt", "a\nb\nc\n", "x\n\nz\n", "line 2 has no reference"),
         ("txt", "", "x\n", "has no rows"),
+        ("txt", "A1,a\nA2,b\nA3,c\n", "A1|x\nA2|y\nA3|z\n", "must be the header"),
         ("txt", "A1\ta\nA2\t\n", "x\ny\n", "must be the header"),
         ("txt", "sample_id  hypothesis\n---------  ---\n1  a\n", "x\ny\nz\n", "--format csv"),
         ("csv", "id,text\n1,a\n", "id,text\n1,x\n2,y\n", "h.csv lacks 1 of the ids"),

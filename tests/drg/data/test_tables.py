@@ -8,7 +8,7 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
-from drg.data import Sample, files
+from drg.data import Sample, files, workbooks
 from drg.data.cells import guard
 from drg.errors import InputError
 from tests.drg.data.files import by_id, loaded, write_csv
@@ -149,6 +149,13 @@ def test_a_bad_table_is_named_but_never_quoted(tmp_path, name, content, message)
         loaded(tmp_path, path=name)
     assert name in str(caught.value)
     assert "SECRET" not in str(caught.value)
+
+
+def test_a_sheet_is_limited_in_area(tmp_path, monkeypatch):
+    monkeypatch.setattr(workbooks, "MAX_CELLS", 10_000)
+    stray_corner(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="spans over 10,000 cells"):
+        loaded(tmp_path, path="t.xlsx")
 
 
 def test_size_is_limited_after_unpacking(tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ _VIEW = re.compile(
     "|frontal (and|upright|semi-upright)|pa and lat|ap and lateral|lateral and (pa|ap)"
 )
 _HEADER = re.compile(r"(?:^|\n) ([A-Z ()/,-]+):\s")
-_BLANK_LINE = "\n \n"
+_BLANK_LINE = re.compile(r"\n *\n")
 
 SECTIONS = (*_HEADERS, "last_paragraph")
 
@@ -39,8 +39,8 @@ def sections(report: str) -> dict[str, str]:
     if "findings" in found or "impression" in found:
         return found
     # Such a report's body has no header, and would pass for the end of the last section.
-    texts[-1], _, body = texts[-1].partition(_BLANK_LINE)
-    return _unwrapped([*names, "last_paragraph"], [*texts, body])
+    texts[-1], *body = _BLANK_LINE.split(texts[-1])
+    return _unwrapped([*names, "last_paragraph"], [*texts, " ".join(body)])
 
 
 def _unwrapped(names: list[str | None], texts: list[str]) -> dict[str, str]:

@@ -36,7 +36,7 @@ def test_headers_name_the_official_sections(header, name):
         (" CHEST, PA:\n \n HISTORY: a\n \n AP VIEW: b", {"history": "a", "findings": "b"}),
         (" FINDINGS: a\n \n b\n NOTIFICATION: c", {"findings": "a b"}),
         (" FINDINGS:\n HEART: a", {"findings": "HEART: a"}),
-        (" COMPARISON: a\n \n b\n \n c", {"comparison": "a", "last_paragraph": "b c"}),
+        (" COMPARISON: a\n   \n b\n \n c", {"comparison": "a", "last_paragraph": "b c"}),
         (" Title\n \n No headers.", {"last_paragraph": "No headers."}),
         (" No headers.", {}),
     ],

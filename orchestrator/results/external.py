@@ -69,6 +69,10 @@ def _aligned(store: Store, pairs: PairedTexts, split_id: str, where: str) -> Pai
     for order in orders if len(stored) == len(given) else ():
         texts = ((given[i].target, s.target) for i, s in zip(order, stored, strict=True))
         if -1 not in order and all(tokenize(a) == tokenize(b) for a, b in texts):
+            if any(
+                given[i].group not in (None, s.group) for i, s in zip(order, stored, strict=True)
+            ):
+                note(f"Intervals follow the patients of {where}, and not the references' own.")
             return replace(pairs, outputs=[pairs.outputs[i] for i in order], samples=stored)
     raise InputError(
         f"these {len(given)} references are not the {len(stored)} of {where}, by id or in order; "
@@ -96,5 +100,5 @@ def _row(pairs: PairedTexts, scores: Scores) -> dict[str, Any]:
     bounds = intervals(scores.statistics, [sample.group for sample in pairs.samples])
     for column in list(row)[1:]:
         row[f"{column}_low"], row[f"{column}_high"] = bounds.get(column) or (None, None)
-    row |= asdict(scores.health)
+    row |= asdict(scores.health) if scores.health else {}
     return row | {"flags": " ".join(raised_flags(row)), "signature": scores.signature}

@@ -68,7 +68,7 @@ def import_scores(
 
 def _stored_metrics(store: Store, evaluations: Collection[Evaluation]) -> tuple[set[str], set[str]]:
     """The scores that drgctl measured on these outputs, and imported ones where lower is better."""
-    own, lower = set(COLUMNS), set()
+    own, lower = set(COLUMNS), set[str]()
     for to in evaluations:
         scored = find_scores(store, [to.trial_id], Query(split=to.split))
         for headings, _, _ in results.stored_versions(store, scored["score_id"]):

@@ -1,5 +1,6 @@
 """Image features in storage. They are memory-mapped, so those on S3 are mirrored on each node."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -50,7 +51,7 @@ def remove_others(storage: Location, revisions: Collection[str]) -> None:
     kept = tuple(revision[:16] for revision in revisions)
     for folder in (storage / "features", Location(str(_mirrors(storage)))):
         for name in folder.entries():
-            if not name.startswith(kept):
+            if re.match("[0-9a-f]{16}-", name) and not name.startswith(kept):
                 (folder / name).remove()
 
 

@@ -27,5 +27,8 @@ def upgrade() -> None:
         sa.Column("headings", sa.Text, nullable=False),
         sa.Column("lower_is_better", sa.Boolean, nullable=False),
     )
+    for table in ("models", "trials"):
+        op.execute(f"UPDATE {table} SET state = 'queued' WHERE state = 'running'")
+        op.drop_column(table, "driver_id")
     op.add_column("sweeps", sa.Column("file", sa.Text))
     op.add_column("sweeps", sa.Column("data_id", sa.Text))

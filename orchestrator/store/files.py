@@ -1,5 +1,6 @@
 """Which files are a store's own. It writes and deletes no others, whoever shares its storage."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -96,7 +97,8 @@ def _remove_resume_state(store: Store, folder: Location) -> None:
     # Listed first, so that a model that another sweep plans meanwhile is not taken for deleted.
     present = (folder / "unfinished").entries()
     models = queries.all_models(store)
-    for model_id in present:
+    # The run folder may be a project's, so nothing goes that is not named like an id.
+    for model_id in filter(re.compile("[0-9a-f]{8}|[0-9a-f]{16}").fullmatch, present):
         if model_id not in models or models[model_id].state == "done":
             (folder / "unfinished" / model_id).remove()
 

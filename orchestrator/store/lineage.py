@@ -13,10 +13,3 @@ def with_parts(ids: Select[Any]) -> CompoundSelect[Any]:
     joined = select(members.c.model_id).where(members.c.ensemble_id.in_(ids))
     later = stage.c.id.in_(ids) | stage.c.id.in_(joined)
     return union(ids, joined, select(stage.c.base_id).where(later, stage.c.base_id.is_not(None)))
-
-
-def made_from(model_id: str) -> CompoundSelect[Any]:
-    """This model, and all that are made from it."""
-    stage = models.alias()
-    stages = select(stage.c.id).where((stage.c.id == model_id) | (stage.c.base_id == model_id))
-    return union(stages, select(members.c.ensemble_id).where(members.c.model_id.in_(stages)))

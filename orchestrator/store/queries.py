@@ -27,7 +27,7 @@ class Sweep:
 @dataclass(frozen=True)
 class Work:
     id: str
-    state: str  # as stored: "running" may be the work of a driver that has died
+    state: str  # "queued", "done" or "failed"
     error: str | None
     settings: dict[str, Any]
     weights: str | None

@@ -49,9 +49,8 @@ def _owner(name: str, target: str, **options: Any) -> Column[Any]:
 def _work() -> list[Any]:
     """What models and trials have in common, as work that is run."""
     return [
-        Column("state", Text, nullable=False),
+        Column("state", Text, nullable=False),  # never "running", which `claims` tells
         Column("error", Text),
-        Column("driver_id", Text),
         Column("finished_at", DateTime(timezone=True)),
         Column("weights", Text),  # their hash
         Column("seconds", Double),
@@ -77,7 +76,7 @@ drivers = Table(
     Column("heartbeat_at", DateTime(timezone=True), nullable=False),
 )
 
-# Running jobs that are neither a model nor a trial.
+# A job is running while a live driver has its claim.
 claims = Table(
     "claims",
     metadata,

@@ -26,7 +26,7 @@ from workers.jobs.score import Scores
 Revisions: TypeAlias = dict[str, dict[str, dict[tuple[str, str], str]]]
 
 _BY_SAMPLE = schema.sample_scores.c.keys()[2:]
-_REVISION = func.coalesce(versions.c.revision, "1")
+_REVISION = func.coalesce(versions.c.revision, "1").label("revision")
 _SAME_METRIC = and_(*(versions.c[key] == schema.statistics.c[key] for key in ("score_id", "name")))
 
 
@@ -89,8 +89,9 @@ def stored_revisions(db: Connection, trial_id: str | None = None) -> Revisions:
     if trial_id:
         query = query.where(evaluations.c.trial_id == trial_id)
     found: Revisions = {}
-    for trial, split_id, signature, name, revision in db.execute(query):
-        found.setdefault(trial, {}).setdefault(split_id, {})[signature, name] = revision
+    for row in db.execute(query):
+        of_split = found.setdefault(row.trial_id, {}).setdefault(row.split_id, {})
+        of_split[row.signature, row.name] = row.revision
     return found
 
 

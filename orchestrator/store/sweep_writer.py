@@ -6,17 +6,23 @@ import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from enum import Enum, auto
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, union_all, update
 
 from drg.data.samples import Sample
 from drg.training.records import Progress, TrainingResult
 from orchestrator.store import liveness, writing
 from orchestrator.store.database import Store, StoreError, storable
-from orchestrator.store.lineage import made_from
 from orchestrator.store.records import NewSweep, Settings, TrialResult
 from orchestrator.store.schema import claims, curves, models, trials
+
+
+class Claim(Enum):
+    OURS = auto()
+    DONE = auto()
+    ELSEWHERE = auto()  # another live driver has it
 
 
 class SweepWriter:
@@ -48,29 +54,31 @@ class SweepWriter:
         """Store evaluation samples, and return the id that results refer to them by."""
         return writing.add_split(self.store, samples, seen)
 
-    def start_model(self, model_id: str) -> bool:
-        """Claim a training. False if it is done, or another live driver has it."""
-        return self._start(models, model_id)
+    def claim(self, job_id: str) -> Claim:
+        """The claim holds until the job is finished, failed or released, or this driver ends."""
 
-    def start_trial(self, trial_id: str) -> bool:
-        """Claim a trial. False if it is done, or another live driver has it."""
-        return self._start(trials, trial_id)
-
-    def claim(self, job_id: str) -> bool:
-        """Claim a job that is neither of those. False if another live driver has it."""
-
-        def work(db: Connection) -> bool:
+        def work(db: Connection) -> Claim:
+            done = (select(t.c.id).filter_by(id=job_id, state="done") for t in (models, trials))
+            if db.scalar(union_all(*done)):
+                return Claim.DONE
             db.execute(delete(claims).where(claims.c.driver_id.not_in(liveness.live_drivers(db))))
             holder = db.scalar(select(claims.c.driver_id).filter_by(job_id=job_id))
             if holder is None:
                 db.execute(insert(claims).values(job_id=job_id, driver_id=self._id))
-            return holder in (None, self._id)
+            return Claim.OURS if holder in (None, self._id) else Claim.ELSEWHERE
 
         return self.store.write(work)
 
-    def release(self, job_id: str) -> None:
-        own = delete(claims).filter_by(job_id=job_id, driver_id=self._id)
-        self.store.write(lambda db: db.execute(own))
+    def release(self, job_id: str, error: str | None = None) -> None:
+        """Give up a job's claim. With an `error`, its model or trial is stored as failed."""
+
+        def work(db: Connection) -> None:
+            db.execute(delete(claims).filter_by(job_id=job_id, driver_id=self._id))
+            for table in (models, trials) if error else ():
+                unfinished = update(table).where(table.c.id == job_id, table.c.state != "done")
+                db.execute(unfinished.values(state="failed", error=storable(error or "")))
+
+        self.store.write(work)
 
     def report(self, model_id: str, progress: Progress) -> None:
         """Note a training's progress. It is stored with the next heartbeat."""
@@ -109,22 +117,6 @@ class SweepWriter:
     def finish_trial(self, trial_id: str, result: TrialResult) -> None:
         writing.finish_trial(self.store, trial_id, result)
 
-    def fail_model(self, model_id: str, error: str) -> None:
-        """Later stages, ensembles and the unfinished trials fail with it."""
-
-        def work(db: Connection) -> None:
-            cause = f"model {model_id} failed to train"
-            _fail(db, models, models.c.id == model_id, error)
-            affected = models.c.id.in_(made_from(model_id))
-            _fail(db, models, affected & (models.c.id != model_id), cause)
-            lost = select(models.c.id).where(affected, models.c.state == "failed")
-            _fail(db, trials, trials.c.model_id.in_(lost), cause)
-
-        self.store.write(work)
-
-    def fail_trial(self, trial_id: str, error: str) -> None:
-        self.store.write(lambda db: _fail(db, trials, trials.c.id == trial_id, error))
-
     def reopen_model(self, model_id: str, weights: str) -> None:
         """Queue a finished model again, unless its `weights` have been replaced already."""
         damaged = update(models).where(
@@ -136,16 +128,6 @@ class SweepWriter:
         """Queue finished trials again. Each keeps its outputs until new ones replace them."""
         stale = update(trials).where(trials.c.id.in_(list(trial_ids)), trials.c.state == "done")
         self.store.write(lambda db: db.execute(stale.values(state="queued")))
-
-    def _start(self, table: Table, key: str) -> bool:
-        def work(db: Connection) -> bool:
-            others = liveness.live_drivers(db) - {self._id}
-            taken = (table.c.state == "running") & table.c.driver_id.in_(others)
-            free = update(table).where(table.c.id == key, table.c.state != "done", ~taken)
-            claim = free.values(state="running", driver_id=self._id, error=None)
-            return bool(db.execute(claim).rowcount)
-
-        return self.store.write(work)
 
     def _keep_beating(self) -> None:
         while not self._leaving.wait(liveness.HEARTBEAT_SECONDS):
@@ -161,8 +143,3 @@ class SweepWriter:
             shown: dict[str, Any] = {"step": point.step, "steps": point.steps}
             shown["loss"] = point.loss if math.isfinite(point.loss) else None
             db.execute(update(models).where(models.c.id == model_id).values(progress=shown))
-
-
-def _fail(db: Connection, table: Table, which: ColumnElement[bool], error: str) -> None:
-    unfinished = update(table).where(which, table.c.state != "done")
-    db.execute(unfinished.values(state="failed", error=storable(error)))

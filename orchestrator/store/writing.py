@@ -114,6 +114,7 @@ def finish_trial(store: Store, trial_id: str, result: TrialResult) -> None:
 
 def finish(db: Connection, table: Table, key: str, values: Mapping[str, Any]) -> bool:
     """Mark a model or trial as done. False if it already was."""
+    db.execute(delete(schema.claims).filter_by(job_id=key))
     unfinished = update(table).where(table.c.id == key, table.c.state != "done")
     done = unfinished.values(state="done", error=None, finished_at=func.now(), **values)
     return bool(db.execute(done).rowcount)

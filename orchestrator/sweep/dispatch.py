@@ -10,7 +10,8 @@ from typing import Self
 
 from drg.training.records import Progress
 from orchestrator.output import note
-from orchestrator.sweep.job_store import Claim, JobStore
+from orchestrator.store.sweep_writer import Claim
+from orchestrator.sweep.job_store import JobStore
 from orchestrator.sweep.progress import ProgressDisplay
 from orchestrator.sweep.schedule import Schedule
 from workers.failures import Failure
@@ -30,7 +31,7 @@ class Dispatcher:
         stores: Mapping[str, JobStore],
         workspace: Workspace,
         progress: ProgressDisplay,
-        *,
+        on_step: Callable[[str, Progress], None],
         may_rebuild: bool,
     ) -> None:
         self.workspace = workspace
@@ -39,6 +40,7 @@ class Dispatcher:
         self.postponed = False  # whether some jobs wait for a checkpoint to be rebuilt
         self._schedule = Schedule(jobs)
         self._stores = stores
+        self._on_step = on_step
         self._may_rebuild = may_rebuild
         self._changed = threading.Condition()
         self._taken: set[str] = set()
@@ -134,7 +136,8 @@ class Dispatcher:
 
     def report(self, job: AnyJob, progress: Progress | Count) -> None:
         self.progress.advance(job, progress)
-        self._stores[job.kind].report(job, progress)
+        if isinstance(progress, Progress):
+            self._on_step(job.id, progress)
 
     def finish(self, job: AnyJob, result: object) -> None:
         store = self._stores[job.kind]

@@ -36,7 +36,7 @@ class Plan:
     @cached_property
     def jobs(self) -> list[AnyJob]:
         """Each comes after those that it needs."""
-        outputs = {**self.trials, **self.baselines}
+        outputs: dict[str, AnyJob] = {**self.trials, **self.baselines}
         scores = Score.all_of(list(outputs), self.grid.score)
         return [*self.features.values(), *self.models.values(), *outputs.values(), *scores]
 

@@ -66,6 +66,7 @@ class ProgressDisplay:
         self._stopped = threading.Event()
         self._live = Live(
             console=Console(stderr=True),
+            redirect_stdout=False,
             get_renderable=self._render,
             refresh_per_second=2,
             transient=True,

@@ -19,8 +19,8 @@ from orchestrator.store.sweep_writer import SweepWriter
 from orchestrator.sweep.dispatch import Dispatcher
 from orchestrator.sweep.job_store import (
     BaselineStore,
+    ClaimStore,
     DecodeStore,
-    FeatureStore,
     JobStore,
     ModelStore,
 )
@@ -82,10 +82,9 @@ def run_sweep(
             _reopen_damaged(missing, writer)
             jobs = [job for job in missing.jobs.values() if job.id not in failed]
             stores = _job_stores(writer, workspace, split_ids, scores)
-            with (
-                ProgressDisplay(jobs, plan.label) as progress,
-                Dispatcher(jobs, stores, workspace, progress, may_rebuild=may_rebuild) as work,
-            ):
+            progress = ProgressDisplay(jobs, plan.label)
+            work = Dispatcher(jobs, stores, workspace, progress, writer.report, may_rebuild)
+            with progress, work:
                 if run_workers:
                     run_workers(work)
                 if not work.postponed:
@@ -146,9 +145,9 @@ def _job_stores(
     writer: SweepWriter, workspace: Workspace, split_ids: Mapping[str, str], scores: ScoreStore
 ) -> dict[str, JobStore]:
     """By kind of job."""
-    models = ModelStore(writer, workspace)
+    models = ModelStore(writer, workspace.storage)
     return {
-        "features": FeatureStore(writer),
+        "features": ClaimStore(writer),
         "train": models,
         "decode": DecodeStore(writer, split_ids, models),
         "baseline": BaselineStore(writer, split_ids),

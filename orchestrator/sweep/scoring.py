@@ -10,13 +10,13 @@ from drg.registry import discover
 from orchestrator.output import note
 from orchestrator.store import Store, queries
 from orchestrator.store.scores import conventions, save_scores, stored_revisions
-from orchestrator.sweep.job_store import Claim, JobStore
+from orchestrator.store.sweep_writer import Claim
 from workers.failures import describe
 from workers.jobs.base import WORKERS
 from workers.jobs.score import Score, Scores, Texts, prepare
 
 
-class ScoreStore(JobStore):
+class ScoreStore:
     """`train` holds the training reports, for `cut_references`."""
 
     def __init__(self, store: Store, train: Iterable[str] = ()) -> None:
@@ -69,6 +69,9 @@ class ScoreStore(JobStore):
         elif (key := job.metrics[0].key) not in self.unavailable:
             self.unavailable[key] = result
             note(f"No {key} score: {result}. The next run fills it in.")
+
+    def fail(self, job: Score, message: str) -> None:
+        """The score is still lacking, which is all that the next run needs to know."""
 
     def _of_split(self, split_id: str, settings: ScoreSettings, outputs: Sequence[str]) -> Texts:
         if split_id not in self._texts:

@@ -46,7 +46,7 @@ def test_a_store_starts_and_deletes_without_harm_to_another(tmp_path, names, sha
     first, second = (str(tmp_path / name) for name in names)
     storage = Location(str(tmp_path / shared))
     folder, kept = train(first, storage)
-    state = folder / "unfinished" / "running" / "state"
+    state = folder / "unfinished" / ("1" * 16) / "state"
     state.write(b"epoch 3")
     _, gone = train(second, storage)
     drgctl(second, "delete", "one", "--yes")
@@ -97,3 +97,12 @@ def test_features_go_with_the_last_sweep_of_their_backbone(db, storage):
         left.append("".join(sorted(entry[0] for entry in (folder / "features").entries())))
     assert left == ["ab", "b", ""]
     assert not (folder / "models").entries()
+
+
+def test_a_projects_own_folders_beside_the_store_are_left_alone(tmp_path):
+    mine = [Location(str(tmp_path / name / "mine.txt")) for name in ("features", "unfinished")]
+    for file in mine:
+        file.write(b"notes")
+    train(str(tmp_path), None)
+    drgctl(str(tmp_path), "delete", "one", "--yes")
+    assert [file.exists() for file in mine] == [True, True]

@@ -8,7 +8,7 @@ from drg.data.samples import Image, Sample
 from drg.metrics import ScoreSettings, score
 from orchestrator.store import open_store, queries
 from orchestrator.store.records import NewSweep
-from orchestrator.store.sweep_writer import SweepWriter
+from orchestrator.store.sweep_writer import Claim, SweepWriter
 from tests.orchestrator.store.filling import (
     SCORING,
     SPLITS,
@@ -85,8 +85,8 @@ def test_the_first_result_stays_until_the_trial_is_reopened(db, store):
         writer.finish_trial(GREEDY.id, result(writer, OUTPUTS))
         rebuilt = result(writer, OTHER_OUTPUTS, weights="rebuilt")
         writer.finish_trial(GREEDY.id, rebuilt)
-        writer.fail_trial(GREEDY.id, "late")
-        assert not writer.start_trial(GREEDY.id)
+        writer.release(GREEDY.id, "late")
+        assert writer.claim(GREEDY.id) is Claim.DONE
         writer.reopen_trials([GREEDY.id])
         assert hypotheses(db) == OUTPUTS["test"]
         writer.finish_trial(GREEDY.id, rebuilt)
@@ -156,7 +156,7 @@ def test_deleting_a_sweep_frees_only_what_no_other_uses(db, store):
     assert [count(db, table) for table in ("samples", "outputs", "draws", "curves")] == [0] * 4
 
 
-def test_an_ensemble_keeps_its_members_and_their_bases_and_fails_with_them(db, store):
+def test_an_ensemble_keeps_its_members_and_their_bases(db, store):
     base, plain = model(seed=1), model(seed=2)
     staged = replace(model(seed=1, scst_epochs=1), base_id=base.id)
     both = replace(model(ensemble=2), member_ids=[staged.id, plain.id])
@@ -164,12 +164,9 @@ def test_an_ensemble_keeps_its_members_and_their_bases_and_fails_with_them(db, s
     with SweepWriter(store) as writer:
         for _ in range(2):
             writer.plan(replace(PLAN, models=[base, plain, staged, both], trials=[trial(both)]))
-        writer.fail_model(base.id, "no memory")
     drgctl(db, "delete", "other", "--yes")
-    states = {key: stored.state for key, stored in queries.all_models(store).items()}
-    assert states == dict.fromkeys([base.id, staged.id, both.id], "failed") | {plain.id: "queued"}
-    [status] = rows(db, "status")
-    assert (status["models_queued"], status["models_failed"], status["failed"]) == (1, 3, 1)
+    assert queries.all_models(store).keys() == {base.id, plain.id, staged.id, both.id}
+    assert rows(db, "status")[0]["models_queued"] == 4
 
 
 def test_a_running_sweep_is_not_deleted(db, store):

@@ -12,7 +12,7 @@ from orchestrator.commands import status
 from orchestrator.store import liveness
 from orchestrator.store.records import NewSweep
 from orchestrator.store.schema import drivers
-from orchestrator.store.sweep_writer import SweepWriter
+from orchestrator.store.sweep_writer import Claim, SweepWriter
 from tests.orchestrator.store.filling import SCORING, drgctl, fill, model, rows, trial
 
 MODELS = [model(), model(beta=0.5)]
@@ -30,10 +30,11 @@ def test_every_state_is_counted_and_a_rerun_queues_the_failed(db, store):
     assert counts(db) == ("finished", [0, 0, 1, 0])
     with SweepWriter(store) as writer:
         writer.plan(PLAN)
-        writer.start_trial(TRIALS[1].id)
+        writer.claim(TRIALS[1].id)
         assert counts(db) == ("running", [2, 1, 1, 0])
-        writer.fail_trial(TRIALS[1].id, "out of memory")
-        writer.fail_model(MODELS[1].id, "the loss became NaN")
+        writer.release(TRIALS[1].id, "out of memory")
+        for lost in (MODELS[1], *TRIALS[2:]):
+            writer.release(lost.id, "the loss became NaN")
     assert counts(db) == ("failed", [0, 0, 1, 3])
     errors = rows(db, "status")[0]["errors"]
     assert {"model_id": MODELS[1].id, "error": "the loss became NaN"} in errors
@@ -43,22 +44,13 @@ def test_every_state_is_counted_and_a_rerun_queues_the_failed(db, store):
     assert counts(db) == ("stopped", [3, 0, 1, 0])
 
 
-def test_a_failed_stage_fails_those_that_start_from_it(db, store):
-    later = replace(model(scst_epochs=1), base_id=MODELS[0].id)
-    with SweepWriter(store) as writer:
-        writer.plan(NewSweep("one", "", SCORING, [later, MODELS[0]], [trial(later)]))
-        writer.fail_model(MODELS[0].id, "the loss became NaN")
-    (row,) = rows(db, "status")
-    assert (row["failed"], row["models_failed"]) == (1, 2)
-
-
 def test_work_has_one_live_owner(store):
     with SweepWriter(store) as second:
         with SweepWriter(store) as first:
             first.plan(PLAN)
-            claims = [writer.start_model(MODELS[0].id) for writer in (first, first, second)]
-            assert claims == [True, True, False]
-        assert second.start_model(MODELS[0].id)
+            claims = [writer.claim(MODELS[0].id) for writer in (first, first, second)]
+            assert claims == [Claim.OURS, Claim.OURS, Claim.ELSEWHERE]
+        assert second.claim(MODELS[0].id) is Claim.OURS
 
 
 DRIVER = """
@@ -69,7 +61,7 @@ from tests.orchestrator.store.test_status import PLAN
 
 with open_store(sys.argv[1]) as store, SweepWriter(store) as writer:
     writer.plan(PLAN)
-    writer.start_trial(PLAN.trials[0].id)
+    writer.claim(PLAN.trials[0].id)
     print(flush=True)
     sys.stdin.read()
 """
@@ -100,7 +92,7 @@ def test_watch_shows_progress_until_the_sweep_ends(db, store, monkeypatch):
     monkeypatch.setattr(status, "REFRESH_SECONDS", 0.02)
     writer = SweepWriter(store).__enter__()
     writer.plan(PLAN)
-    writer.start_model(MODELS[0].id)
+    writer.claim(MODELS[0].id)
     writer.report(MODELS[0].id, Progress(30, 1200, 1, 2.5, {}))
     while "step 30 of 1,200, loss 2.500" not in drgctl(db, "status").stdout:
         time.sleep(0.02)

@@ -100,6 +100,13 @@ def test_a_sweep_of_the_first_format_keeps_its_name_too(tmp_path):
     assert "drops 2 " in drgctl("", "sweep", "--grid", resplit, "--dry-run").stderr
 
 
+def test_a_failed_stage_fails_all_that_is_made_from_it(tmp_path):
+    train = {"lr": 1e30, "epochs": 3, "precision": "float32", "scst_epochs": 1, "ensemble": 2}
+    assert sweep(write_grid(tmp_path, train=train), exit_code=1).count("Failed: ") == 2
+    [status] = rows("", "status")
+    assert (status["state"], status["models_failed"], status["failed"]) == ("failed", 5, 2)
+
+
 def test_a_mapping_runs_like_a_file(tmp_path, on_workers):
     grid = json.loads(write_grid(tmp_path, **QUICK).read_text())
     grid["data"]["path"] = tmp_path / "reports.csv"

@@ -26,5 +26,7 @@ def command(sweep: str, yes: bool, db: str | None) -> None:
         left = files.remove_checkpoints(store, (Location(store.locate(one)) for one in stored))
         files.remove_unused(store)
     note(f"Deleted {sweep}, with {deleted.trials} trials and {len(deleted.checkpoints)} models.")
+    for backup in store.folder.glob(f"{store.file.name}.*.backup") if store.file else ():
+        note(f"The backup {backup} may still hold its reports.")
     for location in left:
         note(f"Left the checkpoint {location}, which another store may use.")

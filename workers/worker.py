@@ -56,11 +56,12 @@ class Worker:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         import torch
 
+        from drg.doctor import require_gpus
         from drg.hardware import keep_freed_memory
 
         keep_freed_memory()
-        if self.gpus and not torch.cuda.is_available():
-            raise DrgError("the node's PyTorch cannot use its GPU; install a CUDA build")
+        if self.gpus:
+            require_gpus()
         if 0 < self.gpus < 1:
             torch.cuda.set_per_process_memory_fraction(self.gpus * _USABLE_SHARE)
         self._ready = True

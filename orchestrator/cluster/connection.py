@@ -67,6 +67,10 @@ def _start(stack: ExitStack, options: ResourceOptions, workload: Workload) -> Co
     allocation = allocate(options, [machine], models=workload.models, trials=workload.trials)
     if problem := shortfall(allocation, [machine]):
         raise InputError(f"{problem}; lower --gpus-per-trial or --cpus-per-trial")
+    if allocation.gpus:
+        from drg.doctor import require_gpus
+
+        require_gpus()
     note("Starting Ray on this machine's loopback interface.")
     dashboard = stack.enter_context(
         local_ray(box, cpus=int(machine.cpus), gpus=int(machine.gpus), dashboard=options.dashboard)

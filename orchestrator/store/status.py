@@ -13,6 +13,7 @@ from orchestrator.store.lineage import with_parts
 from orchestrator.store.liveness import live_drivers
 from orchestrator.store.schema import (
     LISTED,
+    claims,
     evaluations,
     models,
     scores,
@@ -83,14 +84,13 @@ def _tally(items: Collection[Item]) -> dict[str, int]:
 def statuses(db: Connection) -> list[SweepStatus]:
     """The latest sweep comes first."""
     live = live_drivers(db)
+    claimed = set(db.scalars(select(claims.c.job_id).where(claims.c.driver_id.in_(live))))
 
     def items(table: Table, ids: Any, *more: Any) -> list[Item]:
-        query = select(*table.c["id", "state", "driver_id", "error"], *more)
+        query = select(*table.c["id", "state", "error"], *more)
         return [
-            Item(key, "queued" if state == "running" and driver not in live else state, *rest)
-            for key, state, driver, *rest in db.execute(
-                query.where(table.c.id.in_(ids)).order_by(table.c.id)
-            )
+            Item(key, "running" if key in claimed and state != "done" else state, *rest)
+            for key, state, *rest in db.execute(query.where(table.c.id.in_(ids)).order_by("id"))
         ]
 
     # Outputs are stored before their scores, and a trial is not done without any.

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from enum import Enum, auto
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, union_all, update
+from sqlalchemy import Connection, delete, insert, select, union_all, update
 
 from drg.data.samples import Sample
 from drg.training.records import Progress, TrainingResult

@@ -1,6 +1,6 @@
 """The store's side of each kind of job: claiming it, reading its inputs, and saving its result."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -46,7 +46,17 @@ class ClaimStore:
 
 
 @dataclass
-class ModelStore(ClaimStore):
+class _ResultStore(ClaimStore):
+    note_once: Callable[[str], None]
+
+    def warn(self, environment: Mapping[str, str]) -> None:
+        """Pass on what went wrong on a worker without failing its job, such as a graph capture."""
+        for line in environment.get("warning", "").splitlines():
+            self.note_once(line)
+
+
+@dataclass
+class ModelStore(_ResultStore):
     storage: Location
     _checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
 
@@ -67,6 +77,7 @@ class ModelStore(ClaimStore):
                 f"the driver cannot see the checkpoint that the worker wrote to {location}; "
                 "give --storage a folder that every node shares, or an s3:// URI"
             )
+        self.warn(result.environment)
         self.writer.finish_model(
             job.id,
             checkpoint=location.uri,
@@ -79,7 +90,7 @@ class ModelStore(ClaimStore):
 
 
 @dataclass
-class _TrialStore(ClaimStore):
+class _TrialStore(_ResultStore):
     split_ids: Mapping[str, str]
 
     def save(self, job: AnyJob, result: TrialOutputs) -> None:
@@ -87,6 +98,7 @@ class _TrialStore(ClaimStore):
             name: SplitResult(split_id, result.outputs[name], None, result.candidates.get(name))
             for name, split_id in self.split_ids.items()
         }
+        self.warn(result.environment)
         about = result.weights, result.seconds, result.details, result.environment
         self.writer.finish_trial(job.id, TrialResult(splits, *about))
 

@@ -102,7 +102,7 @@ def make_plan(grid: Grid) -> Plan:
         member_ids = tuple(add_model(member).id for member in recipe.members())
         fit, reads = fits[recipe.model], features.get(recipe.model.revision)
         recipe = replace(recipe, model=fit.settings)
-        key = Train.id_of(recipe, data, fit.identity)
+        key = Train.id_of(recipe, data, fit.identity_with(recipe.train.optimizer))
         return models.setdefault(key, Train(key, recipe, base_id, member_ids, reads))
 
     decodes = [Decode.of(add_model(cell.recipe), cell.decode, data) for cell in grid.cells]

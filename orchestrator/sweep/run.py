@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -145,12 +146,13 @@ def _job_stores(
     writer: SweepWriter, workspace: Workspace, split_ids: Mapping[str, str], scores: ScoreStore
 ) -> dict[str, JobStore]:
     """By kind of job."""
-    models = ModelStore(writer, workspace.storage)
+    note_once = cache(note)
+    models = ModelStore(writer, note_once, workspace.storage)
     return {
         "features": ClaimStore(writer),
         "train": models,
-        "decode": DecodeStore(writer, split_ids, models),
-        "baseline": BaselineStore(writer, split_ids),
+        "decode": DecodeStore(writer, note_once, split_ids, models),
+        "baseline": BaselineStore(writer, note_once, split_ids),
         "score": scores,
     }
 

@@ -2,7 +2,6 @@ import subprocess
 import sys
 import threading
 import time
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from sqlalchemy import update

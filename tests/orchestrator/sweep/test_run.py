@@ -107,6 +107,11 @@ def test_a_failed_stage_fails_all_that_is_made_from_it(tmp_path):
     assert (status["state"], status["models_failed"], status["failed"]) == ("failed", 5, 2)
 
 
+def test_a_workers_warning_is_told_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("drg.hardware.describe", lambda: {"warning": "no graph was captured"})
+    assert sweep(write_grid(tmp_path, **QUICK)).count("no graph was captured") == 1
+
+
 def test_a_mapping_runs_like_a_file(tmp_path, on_workers):
     grid = json.loads(write_grid(tmp_path, **QUICK).read_text())
     grid["data"]["path"] = tmp_path / "reports.csv"

@@ -6,7 +6,7 @@ They come as the store holds them, so a plugin's settings are known without the 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from drg import registry
 from drg.errors import InputError, suggest
@@ -28,7 +28,7 @@ _GROUPS: list[type[registry.Settings]] = [
     TrainSettings,
     DecodeSettings,
 ]
-_OFF = {
+_OFF: dict[tuple[str, str], Any] = {
     (group.section, spec.name): spec.default
     for group in _GROUPS
     for spec in group.declared()

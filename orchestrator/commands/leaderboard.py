@@ -61,7 +61,8 @@ def command(db: str | None, style: str, **given: Any) -> None:
     )
     if axes and top:
         raise InputError("--top has no effect on a pivot; choose its rows with --where")
-    query = Query(**given | {key: _names(given[key]) for key in ("group_by", "best_per")})
+    group_by, best_per = _names(given.pop("group_by")), _names(given.pop("best_per"))
+    query = Query(group_by=group_by, best_per=best_per, **given)
     with open_store(db) as store:
         if query.sweep or queries.all_sweeps(store):
             show(store, leaderboard(store, query), style, columns=columns, axes=axes, top=top)

@@ -55,6 +55,8 @@ def compare(store: Store, a: str, b: str, query: Query) -> Comparison:
         )
     for warning in version_warnings(store, both):
         note(warning)
+    if len(used := both["precision_used"].dropna().unique()) > 1:
+        note(f"These trials did not all run in one precision: {', '.join(used)}.")
     tests = {
         name: asdict(test)
         for name in metrics_of(both)

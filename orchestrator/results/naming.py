@@ -27,7 +27,7 @@ def find_system(store: Store, name: str, query: Query) -> list[str]:
         for ranking in leaderboard(store, query).rankings:
             for members in ranking.systems["members"][ranking.systems["best"]]:
                 return list(members)
-        raise InputError("no row is best without validation scores; name a trial")
+        raise InputError(f"no row of {sweep.name} has validation scores to be best; name a trial")
     listed = queries.all_trials(store, sweep.name).values()
     named = [t.id for t in listed if not t.model_id and t.settings["decoder"] == name]
     if len(named) > 1:

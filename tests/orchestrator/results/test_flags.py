@@ -67,6 +67,7 @@ def test_seeds_in_two_precisions_are_shown_and_flagged(
     assert {key for key, raised in flags(db).items() if raised} == {(0.6, 0), (0.6, 1)}
     assert rows(db, "leaderboard", "--where", "beta=0.6,seed=1")[0]["precision_used"] == used
     assert ", ".join(sorted(["float32", used])) in drgctl(db, "leaderboard").stdout
+    assert "not all run in one precision" in drgctl(db, "compare", "beta=0", "beta=0.6").stderr
     said_everywhere(f"(3 in float32, 1 in {used})")
 
 

@@ -5,7 +5,7 @@ A frame has the columns of its command's `--format json`, and the keywords are i
 
 from drg import __version__
 from drgctl.reading import compare, leaderboard, report, samples, sql, status, sweeps
-from drgctl.running import export, generate, import_scores, score, sweep
+from drgctl.running import export, generate, import_scores, rescore, score, sweep
 
 __all__ = [
     "__version__",
@@ -15,6 +15,7 @@ __all__ = [
     "import_scores",
     "leaderboard",
     "report",
+    "rescore",
     "samples",
     "score",
     "sql",

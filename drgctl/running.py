@@ -81,6 +81,33 @@ def score(
     return pd.DataFrame([row])
 
 
+def rescore(
+    sweep: str | None = None,
+    *,
+    metrics: Names = (),
+    preset: str | None = None,
+    meteor: bool = True,
+    cut_references: bool = False,
+    train: PathLike | None = None,
+    plugins: Plugins = (),
+    db: PathLike | None = None,
+) -> None:
+    """Add the scores that stored outputs lack, in one sweep or else in all."""
+    from orchestrator.sweep import rescoring
+
+    load_plugins(plugins)
+    with opened(db) as store:
+        rescoring.rescore(
+            store,
+            sweep,
+            names(metrics),
+            preset=preset,
+            cut_references=cut_references,
+            train=Path(train) if train else None,
+            meteor=meteor,
+        )
+
+
 def import_scores(
     scores: pd.DataFrame | PathLike,
     *,

@@ -95,6 +95,11 @@ def test_a_scored_file_joins_the_leaderboard_and_the_report(tmp_path, no_drawing
     assert "theirs" in drgctl.report(tmp_path / "r.html", no_text=True).read_text("utf-8")
 
 
+def test_rescoring_adds_a_convention():
+    drgctl.rescore(preset="gaiic", meteor=False)
+    assert drgctl.leaderboard(signature="gaiic", metric="gaiic").gaiic.notna().sum() == 9
+
+
 def test_importing_it_loads_nothing_heavy():
     script = "import sys, drgctl; assert not {'matplotlib', 'ray', 'torch'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", script], check=True)

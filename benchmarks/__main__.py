@@ -5,14 +5,22 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from torch.nn.attention import sdpa_kernel
 
 from benchmarks.bench import Bench
-from benchmarks.cases import ctranslate, decoding, images, interfaces, metrics, study, training
+from benchmarks.cases import (
+    ctranslate,
+    decoding,
+    images,
+    interfaces,
+    metrics,
+    recipe,
+    study,
+    training,
+)
 from benchmarks.measure import Row, Timing
 from drg.data import DataSettings, load
 from drg.hardware import describe
@@ -31,6 +39,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
         ctranslate.ctranslate2_bart,
         ctranslate.ctranslate2_single,
         training.training,
+        recipe.recipe,
         metrics.metrics,
         images.scst,
         study.study,
@@ -59,6 +68,7 @@ def _arguments() -> argparse.Namespace:
     option("--repeats", type=int, default=3)
     option("--scale", type=float, default=1.0, help="multiplies the size of every input")
     option("--no-compile", action="store_true", help="skip the torch.compile baseline")
+    option("--against", type=Path, help="another checkout of drgctl, for the case recipe")
     option("--folder", type=Path, default=Path("build/benchmarks"), help="for what runs share")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
@@ -73,15 +83,6 @@ def _cell(timing: Timing | None) -> str:
     return f"{timing.median:.3g} s ({spread})\n{timing.peak_bytes / 2**30:.1f} GiB"
 
 
-def _record(row: Row) -> dict[str, Any]:
-    sides = {
-        name: side
-        and {"median": side.median, "seconds": side.seconds, "peak_bytes": side.peak_bytes}
-        for name, side in (("ours", row.ours), ("baseline", row.baseline))
-    }
-    return vars(row) | sides | {"ratio": row.ratio, "agrees": bool(row.agrees)}
-
-
 def main() -> None:
     arguments = _arguments()
     data = load(DataSettings.build(arguments.data))
@@ -91,6 +92,7 @@ def main() -> None:
         arguments.repeats,
         not arguments.no_compile,
         arguments.scale,
+        arguments.against and arguments.against.resolve(),
     )
     console, hardware = Console(stderr=True, markup=False), describe()
     caption = ", ".join(f"{name} {value}" for name, value in hardware.items())
@@ -105,7 +107,7 @@ def main() -> None:
             note = row.note if row.agrees else f"DISAGREES: {row.note}"
             console.print(f"{row.work}: {row.ours.median:.3g} s {ratio} {note}", soft_wrap=True)
             table.add_row(row.work, _cell(row.ours), _cell(row.baseline), row.against, ratio, note)
-            records.append(_record(row))
+            records.append(row.record())
     console.print(table)
     print(json.dumps({"hardware": hardware, "data": arguments.data, "rows": records}, indent=1))
     sys.exit(not all(record["agrees"] for record in records))

@@ -31,6 +31,7 @@ class Bench:
     repeats: int
     compile: bool
     scale: float
+    against: Path | None = None  # another checkout of drgctl
 
     @property
     def device(self) -> torch.device:

@@ -106,3 +106,11 @@ class Row:
     @property
     def ratio(self) -> float | None:
         return None if self.baseline is None else self.baseline.median / self.ours.median
+
+    def record(self) -> dict[str, Any]:
+        sides = {
+            name: side
+            and {"median": side.median, "seconds": side.seconds, "peak_bytes": side.peak_bytes}
+            for name, side in (("ours", self.ours), ("baseline", self.baseline))
+        }
+        return vars(self) | sides | {"ratio": self.ratio, "agrees": bool(self.agrees)}

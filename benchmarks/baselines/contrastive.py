@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.bench import Bench
+from benchmarks.gpu.offline import OLD_TRANSFORMERS
 from benchmarks.measure import Timing
 from drg.models.text.model import TextModel
-
-# Only what differs from our own environment, so that both sides run on the same torch.
-_PACKAGES = ("transformers==4.46.3", "tokenizers==0.20.3", "huggingface-hub==0.26.5")
 
 
 def old_contrastive(
@@ -24,7 +22,7 @@ def old_contrastive(
     packages = bench.folder / "transformers-4.46"
     if not packages.exists():
         install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", packages]
-        subprocess.run([*map(str, install), *_PACKAGES], check=True, stdout=sys.stderr)
+        subprocess.run([*map(str, install), *OLD_TRANSFORMERS], check=True, stdout=sys.stderr)
     path = os.pathsep.join([str(packages), str(Path(__file__).parents[2])])
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder))

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from transformers import ResNetConfig, ResNetModel
 
 from benchmarks.baselines.plain_scst import PlainScst
 from benchmarks.bench import Bench
@@ -66,9 +67,11 @@ def _row(bench: Bench, recipe: Recipe, samples: list[Sample], features: FeatureC
 
 
 def scst(bench: Bench) -> Iterator[Row]:
-    """SCST steps of X-Linear. ResNet-50 is downloaded if it is not cached."""
-    model = {"family": "xlinear", "backbone": "microsoft/resnet-50", "max_target_tokens": _TOKENS}
+    """SCST steps of X-Linear, on an untrained ResNet-50."""
+    model = {"family": "xlinear", "max_target_tokens": _TOKENS}
     with tempfile.TemporaryDirectory() as scratch:
+        ResNetModel(ResNetConfig()).save_pretrained(backbone := Path(scratch, "resnet-50"))
+        model["backbone"] = str(backbone)
         samples = _with_noise_images(bench.data.train[: 8 * bench.size(3)], Path(scratch))
         for width, size in ((1024, 2), (256, 8)):
             settings = {"scst_epochs": 1, "scst_batch_size": size}

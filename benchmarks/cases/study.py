@@ -1,9 +1,12 @@
 """The paper's whole study through drg alone, against the paper's way scaled up from a sample."""
 
 import tempfile
+import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any, Self
 
 import torch
 
@@ -20,17 +23,8 @@ from drg.settings import DecodeSettings, Recipe
 from drg.training.run import train
 
 BETAS = [tenths / 10 for tenths in range(11)]
-DECODES = [DecodeSettings(decoder=name) for name in ("gs", "ns", "tks", "cs")]
-DECODES += [DecodeSettings(decoder="dcs", rho=rho) for rho in (0.01, 0.1)]
-
-
-def _ours(size: dict[str, int], pairs: list[Sample], tests: list[Sample], folder: Path) -> None:
-    references = [sample.target for sample in tests]
-    for beta in BETAS:
-        train(Recipe.build(size, {"beta": beta}), pairs, folder / str(beta))
-        generator = drg.load(folder / str(beta))
-        for settings in DECODES:
-            fast_scores(generator.run(tests, settings).outputs, references)
+DECODES: list[dict[str, Any]] = [{"decoder": name} for name in ("gs", "ns", "tks", "cs")]
+DECODES += [{"decoder": "dcs", "rho": rho} for rho in (0.01, 0.1)]
 
 
 def _papers_way(bench: Bench, model: TextModel, pairs: list[Sample], tests: list[Sample]) -> float:
@@ -51,17 +45,44 @@ def _papers_way(bench: Bench, model: TextModel, pairs: list[Sample], tests: list
     return len(BETAS) * (10 * epoch + decoding * len(tests) / len(prompts))
 
 
+@dataclass(frozen=True)
+class Study:
+    bench: Bench
+    size: dict[str, int]
+    pairs: list[Sample]
+    tests: list[Sample]
+
+    @classmethod
+    def of(cls, bench: Bench) -> Self:
+        size = {} if bench.device.type == "cuda" else {"layers": 1, "width": 32, "heads": 2}
+        pairs = bench.samples(max(32, bench.size(64, 24_000)), "train")
+        return cls(bench, size, pairs, bench.samples(bench.size(20, 6000)))
+
+    def ours(self, beta: float, folder: Path) -> dict[str, Any]:
+        """One training and its six trials."""
+        started, references = time.perf_counter(), [sample.target for sample in self.tests]
+        trained = train(Recipe.build(self.size, {"beta": beta}), self.pairs, folder / str(beta))
+        generator, trials = drg.load(folder / str(beta)), []
+        for decode in DECODES:
+            done = generator.run(self.tests, DecodeSettings.build(decode))
+            trials.append(
+                decode | {"seconds": done.seconds} | fast_scores(done.outputs, references)
+            )
+        seconds = time.perf_counter() - started
+        return {"work_seconds": seconds, "training_seconds": trained.seconds, "trials": trials}
+
+    def row(self, seconds: float, folder: Path) -> Row:
+        model = drg.load(folder / "0.6").model
+        assert isinstance(model, TextModel)
+        theirs = Timing([_papers_way(self.bench, model, self.pairs, self.tests)])
+        size = "miniature" if self.size else "paper size"
+        work = f"the study, {size}, {len(self.pairs)} and {len(self.tests)} pairs"
+        return Row(work, Timing([seconds]), theirs, "the paper's way, scaled up from a sample")
+
+
 def study(bench: Bench) -> Iterator[Row]:
     """11 trainings and 66 trials: the paper's sizes on a GPU, and a miniature on the CPU."""
-    size = {} if bench.device.type == "cuda" else {"layers": 1, "width": 32, "heads": 2}
-    pairs = bench.samples(max(32, bench.size(64, 24_000)), "train")
-    tests = bench.samples(bench.size(20, 6000))
+    whole = Study.of(bench)
     with tempfile.TemporaryDirectory() as scratch:
-        ours = Timing().add(partial(_ours, size, pairs, tests, Path(scratch)))
-        model = drg.load(Path(scratch, "0.6")).model
-        assert isinstance(model, TextModel)
-        theirs = Timing([_papers_way(bench, model, pairs, tests)])
-    work = (
-        f"the study, {'miniature' if size else 'paper size'}, {len(pairs)} and {len(tests)} pairs"
-    )
-    yield Row(work, ours, theirs, "the paper's way, scaled up from a sample")
+        seconds = sum(whole.ours(beta, Path(scratch))["work_seconds"] for beta in BETAS)
+        yield whole.row(seconds, Path(scratch))

@@ -1,8 +1,6 @@
-"""ROUGE-L as pycocoevalcap defines it, and ROUGE-1 and ROUGE-2 F1 from rouge-score."""
+"""ROUGE-L as pycocoevalcap defines it, and ROUGE-1 and ROUGE-2 F1 as rouge-score does."""
 
-from types import SimpleNamespace
-
-from drg.metrics.base import Metric, Pairs, mean_statistics
+from drg.metrics.base import Metric, Pairs, mean_statistics, ratio
 from drg.metrics.ngrams import Floats
 
 _BETA = 1.2
@@ -38,13 +36,7 @@ class RougeN(Metric, name="rouge_n"):
     columns = ("rouge_1", "rouge_2")
 
     def measure(self, pairs: Pairs) -> Floats:
-        from rouge_score.rouge_scorer import RougeScorer  # slow to import
-
-        # Its own tokenizer discards everything but ASCII letters and digits.
-        scorer = RougeScorer(["rouge1", "rouge2"], tokenizer=SimpleNamespace(tokenize=str.split))
-        texts = pairs.joined_tokens()
-        scores = {
-            (output, target): [part.fmeasure for part in scorer.score(target, output).values()]
-            for output, target in set(texts)
-        }
-        return mean_statistics([scores[pair] for pair in texts])
+        overlap = pairs.overlap
+        matches = overlap.sum(overlap.clipped)[:, 0]
+        totals = overlap.hypotheses.totals + overlap.references.totals
+        return mean_statistics(ratio(2 * matches, totals)[:, :2])

@@ -132,6 +132,17 @@ def test_non_latin_text_is_scored():
         assert 0 < other < 0.5
 
 
+def test_rouge_n_is_that_of_rouge_score():
+    from rouge_score.rouge_scorer import RougeScorer
+
+    targets = [*reports(200, words=6), "w1", "w1 w2"]
+    outputs = [*spoil(targets[:-2], 0.5), "w1", ""]
+    ours = sample_scores(References(targets).statistics(outputs))
+    theirs = list(map(RougeScorer(["rouge1", "rouge2"]).score, targets, outputs))
+    for n in (1, 2):
+        assert ours[f"rouge_{n}"] == pytest.approx([s[f"rouge{n}"].fmeasure for s in theirs], 1e-12)
+
+
 def test_repetition():
     assert max_trr([7, 8, 7, 9]) == 0.5
     assert max_trr([]) is None

@@ -66,9 +66,10 @@ def write_scores(db: Connection, evaluation_id: int, rows: ScoreRows) -> None:
     insert_many(db, versions, ((score_id, *_version_row(metric, rows)) for metric in new))
     if scored.health and new:
         health = asdict(scored.health)
-        _delete(db, score_id, (), health)
+        if stored:
+            _delete(db, score_id, (), health)
+            db.execute(delete(schema.sample_scores).filter_by(score_id=score_id))
         insert_many(db, schema.measures, ((score_id, *one, *[None] * 4) for one in health.items()))
-        db.execute(delete(schema.sample_scores).filter_by(score_id=score_id))
         columns = [rows.by_sample[name] for name in _BY_SAMPLE]
         insert_many(db, schema.sample_scores, zip(repeat(score_id), count(), *columns))
 

@@ -1,7 +1,7 @@
 """Adding the scores that stored outputs lack, without a sweep."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,14 @@ import click
 
 from drg.data import FileOptions, read_reports
 from drg.errors import DrgError, InputError
+from drg.metrics import Metric, ScoreSettings
+from drg.registry import discover
 from orchestrator.output import note
 from orchestrator.store import Store, queries
-from orchestrator.sweep.scoring import ScoreStore, rescoring_jobs, score_here, started
+from orchestrator.store.scores import conventions
+from orchestrator.sweep.scoring import ScoreStore, started
+from workers.failures import describe
+from workers.jobs.score import Score
 
 
 def rescore(
@@ -30,7 +35,7 @@ def rescore(
         asked |= {"preset": preset or "default", "cut_references": cut_references}
     scores = ScoreStore(store, read_reports(train, FileOptions(), "train")[0] if train else ())
     sweeps = [queries.find_sweep(store, sweep)] if sweep else queries.all_sweeps(store)
-    jobs = [job for each in sweeps for job in rescoring_jobs(store, each, asked, metrics)]
+    jobs = [job for each in sweeps for job in _jobs(store, each, asked, metrics)]
     lacking = scores.lacking(jobs)
     possible = list(filter(scores.can_run, lacking))
     progress = click.progressbar(possible, file=sys.stderr, hidden=not sys.stderr.isatty())
@@ -41,3 +46,42 @@ def rescore(
         raise DrgError(f"{', '.join(scores.unavailable)} could not be scored")
     if len(possible) < len(lacking):
         raise InputError("scores against cut references need the training reports; add --train")
+
+
+def _jobs(
+    store: Store, sweep: queries.Sweep, asked: Mapping[str, Any], added: Sequence[str]
+) -> list[Score]:
+    """The sweep's metrics and those `added`, under the convention asked for, or else every one."""
+    discover()
+    known = Metric.registered()
+    names = [name for name in sweep.scoring.get("metrics", ()) if name in known]
+    for name in set(sweep.scoring.get("metrics", ())).difference(names):
+        note(f"The metric {name} of the sweep {sweep.name} is left as it is; it needs --plugin.")
+    section = {k: sweep.scoring[k] for n in names for k in sweep.scoring.keys() & known[n].keys()}
+    section["metrics"] = [*names, *added]
+    own = sweep.scoring["preset"], sweep.scoring.get("cut_references", False)
+    stored, wanted = conventions(store), dict[tuple[str, bool], list[str]]()
+    for trial_id in queries.all_trials(store, sweep.name):
+        for convention in [own] if "preset" in asked else {own, *stored.get(trial_id, ())}:
+            wanted.setdefault(convention, []).append(trial_id)
+    return [
+        job
+        for (preset, cut), ids in wanted.items()
+        for job in Score.all_of(
+            ids, ScoreSettings.build({**section, "preset": preset, "cut_references": cut, **asked})
+        )
+    ]
+
+
+def score_here(scores: ScoreStore, jobs: Iterable[Score]) -> set[str]:
+    """Run jobs one by one in this process. Returns the trials that gained scores."""
+    changed = set()
+    for job in (job for job in jobs if scores.lacking([job])):
+        inputs = scores.inputs(job)
+        try:
+            result = job.measure(inputs)
+        except Exception as error:
+            raise DrgError(f"{job} failed: {describe(error)}") from None
+        scores.save(job, result)
+        changed |= set() if isinstance(result, str) else {job.trial_id}
+    return changed

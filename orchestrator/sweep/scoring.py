@@ -2,16 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
-from drg.errors import DrgError
-from drg.metrics import Metric, References, ScoreSettings
-from drg.registry import discover
+from drg.metrics import References, ScoreSettings
 from orchestrator.output import note
 from orchestrator.store import Store, queries
-from orchestrator.store.scores import conventions, save_scores, stored_revisions
+from orchestrator.store.scores import save_scores, stored_revisions
 from orchestrator.store.sweep_writer import Claim
-from workers.failures import describe
 from workers.jobs.base import WORKERS
 from workers.jobs.score import Score, Scores, Texts, prepare
 
@@ -90,42 +86,3 @@ def started(jobs: Iterable[Score], *, everywhere: bool = False) -> Iterator[None
             metric.start()
             stack.callback(metric.stop)
         yield
-
-
-def rescoring_jobs(
-    store: Store, sweep: queries.Sweep, asked: Mapping[str, Any], added: Sequence[str]
-) -> list[Score]:
-    """The sweep's metrics and those `added`, under the convention asked for, or else every one."""
-    discover()
-    known = Metric.registered()
-    names = [name for name in sweep.scoring.get("metrics", ()) if name in known]
-    for name in set(sweep.scoring.get("metrics", ())).difference(names):
-        note(f"The metric {name} of the sweep {sweep.name} is left as it is; it needs --plugin.")
-    section = {k: sweep.scoring[k] for n in names for k in sweep.scoring.keys() & known[n].keys()}
-    section["metrics"] = [*names, *added]
-    own = sweep.scoring["preset"], sweep.scoring.get("cut_references", False)
-    stored, wanted = conventions(store), dict[tuple[str, bool], list[str]]()
-    for trial_id in queries.all_trials(store, sweep.name):
-        for convention in [own] if "preset" in asked else {own, *stored.get(trial_id, ())}:
-            wanted.setdefault(convention, []).append(trial_id)
-    return [
-        job
-        for (preset, cut), ids in wanted.items()
-        for job in Score.all_of(
-            ids, ScoreSettings.build({**section, "preset": preset, "cut_references": cut, **asked})
-        )
-    ]
-
-
-def score_here(scores: ScoreStore, jobs: Iterable[Score]) -> set[str]:
-    """Run jobs one by one in this process. Returns the trials that gained scores."""
-    changed = set()
-    for job in (job for job in jobs if scores.lacking([job])):
-        inputs = scores.inputs(job)
-        try:
-            result = job.measure(inputs)
-        except Exception as error:
-            raise DrgError(f"{job} failed: {describe(error)}") from None
-        scores.save(job, result)
-        changed |= set() if isinstance(result, str) else {job.trial_id}
-    return changed

@@ -18,7 +18,8 @@ from orchestrator.store.records import (
     TrialResult,
 )
 from orchestrator.store.sweep_writer import SweepWriter
-from orchestrator.sweep.scoring import ScoreStore, score_here
+from orchestrator.sweep.rescoring import score_here
+from orchestrator.sweep.scoring import ScoreStore
 from workers.jobs.score import Score, Scores
 
 SCORING = ScoreSettings(meteor=False)

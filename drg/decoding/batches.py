@@ -20,7 +20,7 @@ from drg.hardware import free_bytes, is_out_of_memory
 from drg.settings import DECODERS
 
 # On the CPU, a batch with more samples, rows or memory than this is no faster.
-_CPU_SAMPLES = 256
+_CPU_SAMPLES = 512
 _CPU_ROWS = 2048
 _CPU_BYTES = 2**31
 _GPU_ROWS = 2**15  # attention kernels take a limited number

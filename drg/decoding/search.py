@@ -129,7 +129,7 @@ class Search:
     def branches(self) -> list[list[list[int]]]:
         """Each sample's outputs by branch, without their end markers."""
         tokens = self.tokens.cpu().numpy()
-        over = np.isin(tokens, [UNWRITTEN, *self.rules.ends])
+        over = np.any([tokens == mark for mark in (UNWRITTEN, *self.rules.ends)], axis=0)
         lengths = np.where(over.any(1), over.argmax(1), self.sizes.steps).tolist()
         outputs = [row[:length].tolist() for row, length in zip(tokens, lengths, strict=True)]
         width = self.sizes.width

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers.activations import GELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from drg.graphs import static
@@ -17,15 +18,24 @@ Weights: TypeAlias = tuple[Tensor, Tensor | None]  # a matrix [outputs, inputs] 
 
 # Up to this many float32 multiplications, a call into oneDNN costs more than it saves.
 _TINY = 2**18
+# Stock blocks in which only an activation reads a linear layer, and their names for the two.
+_FEED_FORWARD = {
+    "BartEncoderLayer": ("fc1", "activation_fn"),
+    "BartDecoderLayer": ("fc1", "activation_fn"),
+    "GPT2MLP": ("c_fc", "act"),
+}
 
 
 class FrozenLinear(nn.Module):
-    """The fastest layer that computes x @ weight.T + bias without gradients."""
+    """The fastest layer that computes x @ weight.T + bias without gradients, and GELU if asked."""
 
     weight = None  # T5 asks for its precision
 
-    def __init__(self, source: Callable[[], Weights], dtype: torch.dtype) -> None:
+    def __init__(self, source: Callable[[], Weights], dtype: torch.dtype, gelu: str | None = None) -> None:
+        """`gelu` is torch's name for its approximation: "none" or "tanh"."""
         super().__init__()
+        self._gelu = gelu
+        self._after = ("none", [], "") if gelu is None else ("gelu", [], gelu)
         self._source = source
         self._dtype = dtype
         self._plain: Tensor | None = None
@@ -43,16 +53,15 @@ class FrozenLinear(nn.Module):
             return
         weight = weight.detach().to(self._dtype).contiguous()
         self._packed = torch.ops.mkldnn._reorder_linear_weight(weight, None)
-        if self._dtype == torch.float32 and weight.numel() <= _TINY:
+        if self._dtype == torch.float32 and weight.numel() <= _TINY and not self._gelu:
             self._plain = weight
 
     def forward(self, x: Tensor) -> Tensor:
         plain, packed = self._plain, self._packed
         if plain is not None and (packed is None or x.numel() * plain.size(0) <= _TINY):
-            return functional.linear(x, plain, self._bias)
-        y: Tensor = torch.ops.mkldnn._linear_pointwise.default(
-            x, packed, self._bias, "none", [], ""
-        )
+            y = functional.linear(x, plain, self._bias)
+            return y if self._gelu is None else functional.gelu(y, approximate=self._gelu)
+        y = torch.ops.mkldnn._linear_pointwise.default(x, packed, self._bias, *self._after)
         return y
 
 
@@ -71,20 +80,34 @@ def has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
     )
 
 
-def weights_of(layer: nn.Linear | Conv1D) -> Weights:
+def _weights_of(layer: nn.Linear | Conv1D) -> Weights:
     return layer.weight.T if isinstance(layer, Conv1D) else layer.weight, layer.bias
+
+
+def _frozen(layer: nn.Module, dtype: torch.dtype, gelu: str | None = None) -> FrozenLinear | None:
+    for kind in (nn.Linear, Conv1D):
+        if isinstance(layer, kind) and is_plain(layer, kind):
+            return FrozenLinear(partial(_weights_of, layer), dtype, gelu)
+    return None
+
+
+def _fuse_gelu(block: nn.Module, linear: str, activation: str, dtype: torch.dtype) -> None:
+    """oneDNN applies it while the product's results are still in registers."""
+    function = getattr(block, activation)
+    if is_plain(function, nn.GELU) or is_plain(function, GELUActivation):
+        fused = _frozen(getattr(block, linear), dtype, getattr(function, "approximate", "none"))
+        if fused is not None:
+            setattr(block, linear, fused)
+            setattr(block, activation, nn.Identity())
 
 
 def freeze(module: nn.Module, dtype: torch.dtype) -> None:
     """Turn a twin into an inference-only module of the given precision."""
 
-    def linear(child: nn.Module) -> nn.Module | None:
-        for kind in (nn.Linear, Conv1D):
-            if isinstance(child, kind) and is_plain(child, kind):
-                return FrozenLinear(partial(weights_of, child), dtype)
-        return None
-
-    swap(module.eval(), linear)
+    for block in list(module.modules()):
+        if names := _FEED_FORWARD.get(type(block).__name__):
+            _fuse_gelu(block, *names, dtype)
+    swap(module.eval(), lambda child: _frozen(child, dtype))
     # Buffers keep their precision: rotary frequencies do not survive a cast.
     for child in module.modules():
         for name, source in list(child.named_parameters(recurse=False)):

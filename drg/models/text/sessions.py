@@ -21,7 +21,7 @@ from drg.models.text.trunk import Trunk
 
 _PROMPT_GRAIN = 4
 # Elements in a hidden state while prompts are read: within the CPU's cache, or filling a GPU.
-_CHUNK = {"cpu": 2**19, "cuda": 2**25}
+_CHUNK = {"cpu": 2**18, "cuda": 2**25}
 _LOGIT_BYTES = 16  # a logit, its probability, and a decoder's work on them
 
 

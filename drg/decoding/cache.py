@@ -55,8 +55,9 @@ class Cache:
 
     def _allocate(self, parts: int, heads: int, size: int, dtype: torch.dtype) -> None:
         workspace, columns = self.workspace, round_up(self.start + self.outputs, _ALIGNMENT)
-        shape = (self.layers, parts, len(self.lengths), heads, columns, size)
-        self.stored = workspace.empty(*shape, dtype=dtype)
+        # A token's heads lie together, so short outputs touch few pages of memory.
+        shape = (self.layers, parts, len(self.lengths), columns, heads, size)
+        self.stored = workspace.empty(*shape, dtype=dtype).transpose(3, 4)
         self._view: type[View] = _Indexed
         on_cpu = workspace.device.type == "cpu" and not workspace.static
         if not (on_cpu and dtype in (torch.float32, torch.bfloat16)):

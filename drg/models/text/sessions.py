@@ -12,14 +12,13 @@ from torch import Tensor
 
 from drg.decoding.cache import Cache, View, output_columns
 from drg.decoding.session import Paths, Prompt, Session, Sizes
-from drg.decoding.workspace import Workspace, round_up
+from drg.decoding.workspace import Workspace
 from drg.models.frozen import refresh
 from drg.models.text.attention import Attention, Heads
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.models.text.stacks import Source
 from drg.models.text.trunk import Trunk
 
-_PROMPT_GRAIN = 4
 # Elements in a hidden state while prompts are read: within the CPU's cache, or filling a GPU.
 _CHUNK = {"cpu": 2**18, "cuda": 2**25}
 _LOGIT_BYTES = 16  # a logit, its probability, and a decoder's work on them
@@ -62,14 +61,14 @@ def _chunks(
     Padding repeats a prompt's last position, which is within the model's range.
     """
     lengths = np.array([len(prompt) for prompt in prompts])[:, None]
-    columns = np.arange(round_up(len(prompts[0]), _PROMPT_GRAIN))
+    columns = np.arange(len(prompts[0]))
     tokens = np.zeros((len(prompts), len(columns)), np.int64)
     tokens[columns < lengths] = np.fromiter(chain.from_iterable(prompts), np.int64)
     both = torch.from_numpy(np.stack([tokens, np.minimum(columns, lengths - 1)])).to(trunk.device)
     budget = _CHUNK.get(trunk.device.type, _CHUNK["cpu"]) // trunk.config.hidden_size
     first = 0
     while first < len(prompts):
-        length = round_up(len(prompts[first]), _PROMPT_GRAIN)
+        length = len(prompts[first])
         rows = slice(first, first + max(1, budget // length))
         yield first, both[0, rows, :length], both[1, rows, :length]
         first = rows.stop

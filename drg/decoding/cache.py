@@ -9,7 +9,8 @@ sees only itself there.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from contextlib import nullcontext
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
 
@@ -58,11 +59,14 @@ class Cache:
         # A token's heads lie together, so short outputs touch few pages of memory.
         shape = (self.layers, parts, len(self.lengths), columns, heads, size)
         self.stored = workspace.empty(*shape, dtype=dtype).transpose(3, 4)
-        self._view: type[View] = _Indexed
-        on_cpu = workspace.device.type == "cpu" and not workspace.static
-        if not (on_cpu and dtype in (torch.float32, torch.bfloat16)):
-            self._view = _Masked
+        self._view = _Indexed if self.is_compiled(self.stored) else _Masked
+        if self._view is _Masked:
             self.stored.zero_()  # no mask hides a NaN
+
+    def is_compiled(self, vectors: Tensor) -> bool:
+        """Whether the CPU's compiled loops work on such vectors."""
+        suitable = vectors.is_cpu and vectors.dtype in (torch.float32, torch.bfloat16)
+        return suitable and not self.workspace.static
 
     def view(self, paths: Paths, tokens: int = 0, bias: Tensor | None = None) -> "View":
         """The cache as rows see it that each add `tokens`. `bias` is [heads, columns]."""
@@ -111,35 +115,53 @@ class View(ABC):
         """For [rows, k, size], the largest dot product with a cache of one vector a token."""
 
 
+@cache
+def _compiled() -> Any:
+    return import_module("drg.decoding.compiled")  # a GPU has no use for numba's start-up
+
+
+def _as_numpy(tensor: Tensor) -> Any:
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def _as_heads(vectors: Tensor) -> Any:
+    return _as_numpy(vectors if vectors.stride(3) == 1 else vectors.contiguous())
+
+
+def attend_short(query: Tensor, key: Tensor, value: Tensor, counts: Tensor, scale: float) -> Tensor:
+    """Compiled attention within prompts. Each query sees the first `counts` [rows, tokens or 1]."""
+    (rows, _, length, size), vectors = query.shape, [_as_heads(x) for x in (query, key, value)]
+    columns, own = np.tile(np.arange(length), (rows, 1)), np.empty((rows, 0), np.int64)
+    indices = np.arange(rows), columns, counts.numpy(), own
+    mixed = _compiled().attention(size, vectors[0].dtype)(*vectors, *indices, _NO_BIAS, scale)
+    return torch.from_numpy(mixed).to(query.dtype)
+
+
 class _Indexed(View):
     """For the CPU: compiled loops follow each row's list of columns."""
-
-    @cached_property
-    def _compiled(self) -> Any:
-        return import_module("drg.decoding.compiled")  # a GPU has no use for numba's start-up
 
     @cached_property
     def _visible(self) -> tuple[Any, Any]:
         cache, paths = self.cache, self.paths
         arrays = map(self._array, (paths.rows, paths.ancestors, paths.ended, cache.lengths))
         depth = int(paths.depth) if cache.outputs else 0
-        columns, counts = self._compiled.visible(*arrays, cache.start, paths.width, depth)
+        columns, counts = _compiled().visible(*arrays, cache.start, paths.width, depth)
         return columns, counts
 
     def _array(self, tensor: Tensor) -> Any:
-        return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+        return _as_numpy(tensor)
 
     def attend(self, layer: int, query: Tensor, scale: float) -> Tensor:
-        queries = self._array(query if query.stride(3) == 1 else query.contiguous())
+        queries = _as_heads(query)
         bias = _NO_BIAS if self.bias is None else self.bias.float().numpy()
-        mixed = self._compiled.attention(queries.shape[3], queries.dtype)(
-            queries, self.stored[layer], self.sample, *self._visible, self.own, bias, scale
+        mixed = _compiled().attention(queries.shape[3], queries.dtype)(
+            queries, *self.stored[layer], self.sample, *self._visible, self.own, bias, scale
         )
         return torch.from_numpy(mixed).to(query.dtype)
 
     def largest_products(self, query: Tensor) -> Tensor:
         arrays = query.contiguous().numpy(), self.stored[0, 0, :, 0], self.sample
-        return torch.from_numpy(self._compiled.largest_products(*arrays, *self._visible))
+        return torch.from_numpy(_compiled().largest_products(*arrays, *self._visible))
 
 
 class _Masked(View):
@@ -182,7 +204,7 @@ class _Masked(View):
         sharing = query.size(1) // keys.size(1)
         mask = self._mask[:, :, None].expand(-1, -1, sharing, -1, query.size(2), -1).flatten(2, 4)
         folded = queries.reshape(*keys.shape[:2], -1, query.size(3))
-        with sdpa_kernel(_MASKED_KERNELS):
+        with nullcontext() if query.is_cpu else sdpa_kernel(_MASKED_KERNELS):
             mixed = functional.scaled_dot_product_attention(folded, keys, values, mask, scale=scale)
         by_row = mixed.reshape(queries.shape).permute(0, 2, 3, 1, 4)
         return by_row[self.sample, self.paths.branch]

@@ -42,7 +42,7 @@ def visible(
 ) -> tuple[Array, Array]:
     """The columns that each row sees, and their number. A row that has ended sees none."""
     columns = np.empty((len(rows), start + depth + 1), np.int64)  # with room for a probe
-    counts = np.zeros(len(rows), np.int64)
+    counts = np.zeros((len(rows), 1), np.int64)
     for at, row in enumerate(rows):
         if not ended[row]:
             length = lengths[row // width]
@@ -50,7 +50,7 @@ def visible(
                 columns[at, column] = column
             for step in range(depth):
                 columns[at, length + step] = start + step * width + ancestors[row, step]
-            counts[at] = length + depth
+            counts[at, 0] = length + depth
     return columns, counts
 
 
@@ -71,20 +71,21 @@ def attention(size: int, dtype: np.dtype[Any]) -> Kernel:
 
     def attend(
         queries: Array,
-        stored: Array,  # [key or value, samples, heads, columns, size]
-        samples: Array,
-        columns: Array,
-        counts: Array,
+        keys: Array,  # [samples, heads, columns, size]
+        values: Array,
+        samples: Array,  # of each row
+        columns: Array,  # that each row sees
+        counts: Array,  # of those: for each row as [rows, 1], or for each query
         own: Array,  # [rows, k]: one more column for each query, or [rows, 0]
         bias: Array,  # [heads, columns], or empty
         scale: float,
     ) -> Array:
         rows, heads, k, _ = queries.shape
-        sharing = heads // stored.shape[2]
+        sharing = heads // keys.shape[1]
         mixed = np.zeros((rows, k, heads, size), np.float32)
         weights = np.empty(heads * columns.shape[1], np.float32)
         for row, probe in np.ndindex(rows, k):
-            sample, count = samples[row], counts[row]
+            sample, count = samples[row], counts[row, probe % counts.shape[1]]
             following = samples[min(row + 1, rows - 1)]
             if not count:
                 continue
@@ -96,8 +97,8 @@ def attention(size: int, dtype: np.dtype[Any]) -> Kernel:
                 first, source = head * count, head // sharing
                 for at in range(count):
                     column = columns[row, np.uintp(at)]
-                    score = scale * dot(query, load(stored, (0, sample, source, column), size))
-                    prefetch(stored, (1, sample, source, column), size)
+                    score = scale * dot(query, load(keys, (sample, source, column), size))
+                    prefetch(values, (sample, source, column), size)
                     if bias.size:
                         score += bias[head, column]
                     weights[np.uintp(first + at)] = score
@@ -111,20 +112,20 @@ def attention(size: int, dtype: np.dtype[Any]) -> Kernel:
                 first, source = head * count, head // sharing
                 for at in range(count):
                     column, weight = columns[row, at], weights[np.uintp(first + at)]
-                    mean = add_scaled(mean, weight, load(stored, (1, sample, source, column), size))
-                    prefetch(stored, (0, following, source, column), size)
+                    mean = add_scaled(mean, weight, load(values, (sample, source, column), size))
+                    prefetch(keys, (following, source, column), size)
                     total += weight
                 store(mixed, (row, probe, head), add_scaled(zeros(size), 1 / total, mean))
         return mixed
 
     # numba names its files after this, and processes that share a name can mix them up.
     attend.__qualname__ = f"attend_{size}_{dtype}"
-    item = numba.from_dtype(dtype)
-    indices = int64[:], int64[:, ::1], int64[::1], int64[:, :]
-    return _compile(item[:, :, :, :], item[:, :, :, :, :], *indices, float32[:, :], float32)(attend)
+    vectors = [numba.from_dtype(dtype)[:, :, :, :]] * 3
+    indices = int64[:], int64[:, ::1], int64[:, :], int64[:, :]
+    return _compile(*vectors, *indices, float32[:, :], float32)(attend)
 
 
-@_compile(float32[:, :, ::1], float32[:, :, ::1], int64[:], int64[:, ::1], int64[::1])
+@_compile(float32[:, :, ::1], float32[:, :, ::1], int64[:], int64[:, ::1], int64[:, :])
 def largest_products(
     queries: Array, stored: Array, samples: Array, columns: Array, counts: Array
 ) -> Array:
@@ -133,7 +134,7 @@ def largest_products(
     best = np.full((rows, k), -1, np.float32)
     for row in range(rows):
         sample = samples[row]
-        for column in columns[row, : counts[row]]:
+        for column in columns[row, : counts[row, 0]]:
             for probe in range(k):
                 product = float32(0)
                 for at in range(size):

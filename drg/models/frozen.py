@@ -31,7 +31,9 @@ class FrozenLinear(nn.Module):
 
     weight = None  # T5 asks for its precision
 
-    def __init__(self, source: Callable[[], Weights], dtype: torch.dtype, gelu: str | None = None) -> None:
+    def __init__(
+        self, source: Callable[[], Weights], dtype: torch.dtype, gelu: str | None = None
+    ) -> None:
         """`gelu` is torch's name for its approximation: "none" or "tanh"."""
         super().__init__()
         self._gelu = gelu
@@ -61,8 +63,9 @@ class FrozenLinear(nn.Module):
         if plain is not None and (packed is None or x.numel() * plain.size(0) <= _TINY):
             y = functional.linear(x, plain, self._bias)
             return y if self._gelu is None else functional.gelu(y, approximate=self._gelu)
-        y = torch.ops.mkldnn._linear_pointwise.default(x, packed, self._bias, *self._after)
-        return y
+        product = torch.ops.mkldnn._linear_pointwise.default
+        result: Tensor = product(x, packed, self._bias, *self._after)
+        return result
 
 
 def _renewed(old: Tensor | None, new: Tensor, dtype: torch.dtype) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,11 @@ def attend(
 ) -> Tensor:
     """Attention over [rows, heads, tokens, head width], causal unless a bias is given."""
     queries = query.size(2)
-    if static(query.device) or (queries > _LONG and p == 0):
-        with sdpa_kernel(ATTENTION_KERNELS):
+    # Without a backward pass, the CPU's flash kernel wins in float32 at any length.
+    flash = queries > _LONG or (query.dtype == torch.float32 and not torch.is_grad_enabled())
+    if static(query.device) or (flash and p == 0):
+        # The choice is the whole process's, so a CPU, which decodes on several threads, makes none.
+        with nullcontext() if query.is_cpu else sdpa_kernel(ATTENTION_KERNELS):
             return functional.scaled_dot_product_attention(
                 query, key, value, bias, dropout_p=p, is_causal=bias is None, scale=scale
             )

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drg.decoding.cache import Cache, View, output_columns
+from drg.decoding.cache import Cache, View, attend_short, output_columns
 from drg.decoding.session import Paths, Prompt, Session, Sizes
 from drg.decoding.workspace import Workspace
 from drg.models.frozen import refresh
@@ -21,6 +21,8 @@ from drg.models.text.trunk import Trunk
 
 # Elements in a hidden state while prompts are read: within the CPU's cache, or filling a GPU.
 _CHUNK = {"cpu": 2**18, "cuda": 2**25}
+# Up to this many tokens times a head's size, compiled loops beat the CPU's matrix products.
+_SHORT = 2048
 _LOGIT_BYTES = 16  # a logit, its probability, and a decoder's work on them
 
 
@@ -97,14 +99,21 @@ class _CachedSession(Session):
     def commit(self, paths: Paths, picks: Tensor) -> None:
         self._latest.commit(paths, picks)
 
-    def _reading(self, first: int) -> Attention:
+    def _reading(self, first: int, positions: Tensor) -> Attention:
         """Attention within the leads from `first` on, which keeps their keys and values."""
 
         def attention(heads: Heads) -> Tensor:
             self.cache.fill(heads.layer, first, heads.key, heads.value)
-            return heads.attend()
+            return self._within(heads, positions + 1)
 
         return attention
+
+    def _within(self, heads: Heads, counts: Tensor | None, bias: Tensor | None = None) -> Tensor:
+        """`heads.attend(bias)`. If that only shows each query its first keys, `counts` says so."""
+        short = heads.key.size(2) * heads.key.size(3) <= _SHORT
+        if counts is not None and short and self.cache.is_compiled(heads.key):
+            return attend_short(heads.query, heads.key, heads.value, counts, heads.scale)
+        return heads.attend(bias)
 
     def _extending(
         self, paths: Paths, tokens: Tensor, bias: Tensor | None = None
@@ -130,7 +139,7 @@ class CausalSession(_CachedSession):
     def _read(self, first: int, tokens: Tensor, positions: Tensor, sizes: Sizes) -> Tensor:
         count, length = tokens.shape
         starts = torch.arange(0, count * length, length, device=tokens.device)[:, None]
-        run = partial(self.trunk, tokens, positions, self._reading(first))
+        run = partial(self.trunk, tokens, positions, self._reading(first, positions))
         if not sizes.probes:
             lasts: Tensor = run((starts + positions[:, -1:]).flatten())
             return lasts[:, None]
@@ -160,12 +169,13 @@ class Seq2SeqSession(_CachedSession):
         tokens = torch.tensor(trunk.lead, device=device).expand(count, -1)
         positions = torch.arange(len(trunk.lead), device=device).expand(count, -1)
         source = self._source(Paths.of_prompts(count, device))
-        self.hidden = trunk.decoder(tokens, positions, self._reading(0), source)
+        self.hidden = trunk.decoder(tokens, positions, self._reading(0, positions), source)
 
     def _encode(self, first: int, tokens: Tensor, positions: Tensor) -> None:
         padding = torch.arange(tokens.size(1), device=tokens.device) > positions
         bias = self.trunk.source_bias(torch.where(padding, -math.inf, 0.0)[:, None, None])
-        states = self.trunk.encoder(tokens, positions, lambda heads: heads.attend(bias))
+        counts = None if self.trunk.encoder.has_distances else positions[:, -1:] + 1
+        states = self.trunk.encoder(tokens, positions, lambda h: self._within(h, counts, bias))
         for layer, pair in enumerate(self.trunk.decoder.project_source(states)):
             self.source.fill(layer, first, *pair)
 

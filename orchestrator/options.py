@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
@@ -8,11 +8,9 @@ from typing import Any
 
 import click
 
-from drg.data import FileOptions
+import drg.data
 from drg.errors import InputError, SettingError
-from drg.registry import load_plugins
 from orchestrator.output import STYLES
-from orchestrator.settings import parse_where
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -37,7 +35,7 @@ plugin_option = click.option(
     multiple=True,
     metavar="FILE",
     expose_value=False,
-    callback=lambda _, __, files: load_plugins(files),
+    callback=lambda _, __, files: drg.load_plugins(files),
     help="A Python file with components of your own. Repeatable; also read from DRG_PLUGINS.",
 )
 sweep_option = click.option("--sweep", metavar="NAME", help="The sweep. Default: the latest.")
@@ -57,7 +55,7 @@ where_option = click.option(
     "--where",
     multiple=True,
     metavar="KEY=VALUE",
-    callback=lambda _, __, conditions: parse_where(conditions),
+    callback=lambda _, __, conditions: _parse_where(conditions),
     help="Keep trials with this setting, such as beta=0.6 or decoder=cs,dcs. Repeatable.",
 )
 signature_option = click.option(
@@ -65,6 +63,12 @@ signature_option = click.option(
     metavar="TEXT",
     help="Use the scores whose signature contains TEXT, such as r2gen. Default: the grid's.",
 )
+
+
+def _parse_where(conditions: Iterable[str]) -> object:
+    from orchestrator.settings import parse_where  # which `status` and --help can do without
+
+    return parse_where(conditions)
 
 
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[Callable[..., None]], Any]:
@@ -90,9 +94,9 @@ scoring_options = _together(
 )
 
 
-def file_options(given: dict[str, Any]) -> FileOptions:
+def file_options(given: dict[str, Any]) -> "drg.data.FileOptions":
     """Take the values of `table_options` out of a command's."""
-    return FileOptions(*map(given.pop, ("encoding", "delimiter", "sheet")))
+    return drg.data.FileOptions(*map(given.pop, ("encoding", "delimiter", "sheet")))
 
 
 @contextmanager

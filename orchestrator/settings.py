@@ -49,7 +49,8 @@ NAMES = list(_flat_names().values())
 
 def flatten(trials: Sequence[Mapping[str, Settings]]) -> list[Settings]:
     """Each trial's sections as one mapping. A setting that does not apply is absent."""
-    names = _flat_names({(s, key) for trial in trials for s in trial for key in trial[s]})
+    stored = {s: set().union(*(trial.get(s, ()) for trial in trials)) for s in _SECTIONS}
+    names = _flat_names((s, key) for s in stored for key in stored[s])
     # These are stored only when they are on. A plugin's loss is off at the weight 0.
     off = {names[key]: default for key, default in _OFF.items()}
     off |= {name: 0.0 for (s, key), name in names.items() if s == "train" and key.endswith("_loss")}

@@ -41,7 +41,9 @@ def summarise(trials: pd.DataFrame) -> pd.DataFrame:
     """
     system = trials["system"].to_numpy()
     is_figure = trials.columns.get_level_values(1) != ""
-    members = {key: list(ids) for key, ids in trials.index.groupby(system).items()}
+    members = defaultdict(list)
+    for first, key in zip(system, trials.index, strict=True):
+        members[first].append(key)
     settings = trials["settings"].to_dict()
     firsts = trials.loc[trials.index == system, ~is_figure]
     systems = with_facts(

@@ -62,9 +62,10 @@ def read_trials(store: Store, among: str | Collection[str]) -> pd.DataFrame:
     )
     # The part of the signature that a trial's splits share.
     facts["convention"] = [signature.partition("+refs:")[0] for signature in facts.signature]
+    ids = pd.Index(list(facts.trial_id), object)  # far quicker to loop over than Arrow's strings
     named = facts.join(made)
     named.columns = pd.MultiIndex.from_product([named.columns, [""]])
-    return pd.concat([named, _measures(store, facts)], axis=1).set_axis(list(facts.trial_id))
+    return pd.concat([named, _measures(store, facts)], axis=1).set_axis(ids)
 
 
 def with_facts(frame: pd.DataFrame, **facts: object) -> pd.DataFrame:

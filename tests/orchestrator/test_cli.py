@@ -69,7 +69,7 @@ from orchestrator.cli import main
 main(["--help"], standalone_mode=False)
 assert not {{"numpy", "sqlalchemy"}} & sys.modules.keys()
 main(["status", "--db", {db!r}], standalone_mode=False)
-assert "pandas" not in sys.modules
+assert not {{"drg.data.formats", "pandas"}} & sys.modules.keys()
 for arguments in {READERS}:
     main([*arguments, "--db", {db!r}], standalone_mode=False)
 loaded = {{"alembic", "nltk", "ray", "torch", "transformers"}} & sys.modules.keys()

@@ -1,6 +1,5 @@
 """drgctl leaderboard"""
 
-import gc
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +7,7 @@ import click
 
 from drg.errors import InputError
 from orchestrator import options
+from orchestrator.commands import pause_garbage_collection
 from orchestrator.output import note, print_records
 
 
@@ -46,9 +46,7 @@ from orchestrator.output import note, print_records
 @options.db_option
 def command(db: str | None, style: str, **given: Any) -> None:
     """Rank a sweep's trials, with the best chosen on validation."""
-    # Everything that is built here lives to the end, so looking for garbage only costs time.
-    gc.disable()
-    click.get_current_context().call_on_close(gc.enable)
+    pause_garbage_collection()
     from orchestrator.results.display import show
     from orchestrator.results.leaderboard import leaderboard
     from orchestrator.results.trials import Query

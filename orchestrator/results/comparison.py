@@ -27,10 +27,11 @@ class Comparison:
             sum(sample_scores(store, side, key)[metric] for key in side.index) / len(side)
             for side in (self.a, self.b)
         )
-        ours, theirs = (read_samples(store, side, side.index[0]) for side in (self.a, self.b))
-        columns = {"sample_id": ours.sample_id, "a": a, "b": b, "delta": a - b}
-        texts = {"hypothesis_a": ours.hypothesis, "hypothesis_b": theirs.hypothesis}
-        rows = pd.DataFrame({**columns, "reference": ours.reference, **texts})
+        ours = read_samples(store, self.a, self.a.index[0])
+        theirs = queries.stored_outputs(store, self.b["evaluation_id"].iloc[0])
+        scores = {"sample_id": ours.sample_id, "a": a, "b": b, "delta": a - b}
+        texts = {"reference": ours.reference, "hypothesis_a": ours.hypothesis}
+        rows = pd.DataFrame({**scores, **texts, "hypothesis_b": theirs})
         return rows.sort_values("delta", key=abs, ascending=False, kind="stable", ignore_index=True)
 
 

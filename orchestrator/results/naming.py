@@ -9,7 +9,7 @@ from orchestrator.results.leaderboard import leaderboard, matching_rows
 from orchestrator.results.systems import system_ids
 from orchestrator.results.trials import Query, choose_scores, read_trials, require_one_signature
 from orchestrator.settings import SEEDS, parse_where, varying
-from orchestrator.store import Store, queries
+from orchestrator.store import Store, queries, results
 
 
 def find_trial(store: Store, name: str, sweep: str | None = None) -> queries.Trial:
@@ -28,8 +28,7 @@ def find_system(store: Store, name: str, query: Query) -> list[str]:
             for members in ranking.systems["members"][ranking.systems["best"]]:
                 return list(members)
         raise InputError(f"no row of {sweep.name} has validation scores to be best; name a trial")
-    listed = queries.all_trials(store, sweep.name).values()
-    named = [t.id for t in listed if not t.model_id and t.settings["decoder"] == name]
+    named = results.named_trials(store, sweep.name, name)
     if len(named) > 1:
         raise InputError(f"several trials are named {name} ({', '.join(named[:5])}); give an id")
     if named or "=" not in name:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import psutil
 from sqlalchemy import Connection
 
 # Prefixes of the types of file system that several machines mount at once.
@@ -22,6 +21,8 @@ def choose_journal(db: Connection, file: Path) -> None:
 
 
 def _is_shared(file: Path) -> bool:
+    import psutil  # only a writer gets here
+
     mounts = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
     kind = next((mounts[folder] for folder in file.parents if folder in mounts), "")
     return kind.startswith(_SHARED)

@@ -64,6 +64,13 @@ def scored_trials(db: Connection, among: str | Collection[str]) -> Sequence[Sequ
 
 
 @reads
+def named_trials(db: Connection, sweep: str, name: str) -> list[str]:
+    """The ids of a sweep's baselines or imported systems of this name."""
+    listed = select(trials.c.id).join(sweep_trials).where(sweep_trials.c.sweep == sweep, LISTED)
+    return list(db.scalars(listed.where(trials.c.kind != "model", trials.c.decoder == name)))
+
+
+@reads
 def stored_measures(db: Connection, score_ids: Iterable[int]) -> Sequence[Sequence[Any]]:
     """The score's id, the measure's name, and its `MEASURE_PARTS`."""
     columns = measures.c["score_id", "name", *MEASURE_PARTS]

@@ -126,7 +126,7 @@ def ctranslate2_small(bench: Bench) -> Iterator[Row]:
 
 
 def _large(bench: Bench, name: str) -> Iterator[Row]:
-    model, sizes = _pretrained(bench, name), bench.batch_sizes((8, 16, 32))
+    model, sizes = _pretrained(bench, name), bench.batch_sizes((16, 32))
     yield from _rows(
         bench, name, model, bench.size(32, 2048), ["gs", "beam", "tks"], sizes, **_FIXED
     )

@@ -21,7 +21,7 @@ _LN_2 = np.float32(np.log(2))
 _TAYLOR = tuple(np.float32(1 / factorial) for factorial in (720, 120, 24, 6, 2, 1, 1))
 
 
-def _compile(*arguments: Any) -> Callable[[Kernel], Kernel]:
+def compile_for(*arguments: Any) -> Callable[[Kernel], Kernel]:
     """Compile for these types alone, or load what an earlier process compiled."""
 
     def decorate(function: Kernel) -> Kernel:
@@ -36,7 +36,7 @@ def _compile(*arguments: Any) -> Callable[[Kernel], Kernel]:
     return decorate
 
 
-@_compile(int64[:], int64[:, :], numba.boolean[:], int64[:], int64, int64, int64)
+@compile_for(int64[:], int64[:, :], numba.boolean[:], int64[:], int64, int64, int64)
 def visible(
     rows: Array, ancestors: Array, ended: Array, lengths: Array, start: int, width: int, depth: int
 ) -> tuple[Array, Array]:
@@ -55,7 +55,7 @@ def visible(
 
 
 @numba.njit(inline="always")
-def _exp(x: Any) -> Any:
+def exp(x: Any) -> Any:
     """For x ≤ 0, as 2ⁿ times a polynomial. The C library's would not be vectorised."""
     x = max(x, float32(-80))
     twos = np.rint(x * (float32(1) / _LN_2))
@@ -106,7 +106,7 @@ def attention(size: int, dtype: np.dtype[Any]) -> Kernel:
                 for at in range(count):
                     weights[np.uintp(first + at)] -= best
             for at in range(heads * count):
-                weights[at] = _exp(weights[at])
+                weights[at] = exp(weights[at])
             for head in range(heads):
                 mean, total = zeros(size), float32(0)
                 first, source = head * count, head // sharing
@@ -122,10 +122,10 @@ def attention(size: int, dtype: np.dtype[Any]) -> Kernel:
     attend.__qualname__ = f"attend_{size}_{dtype}"
     vectors = [numba.from_dtype(dtype)[:, :, :, :]] * 3
     indices = int64[:], int64[:, ::1], int64[:, :], int64[:, :]
-    return _compile(*vectors, *indices, float32[:, :], float32)(attend)
+    return compile_for(*vectors, *indices, float32[:, :], float32)(attend)
 
 
-@_compile(float32[:, :, ::1], float32[:, :, ::1], int64[:], int64[:, ::1], int64[:, :])
+@compile_for(float32[:, :, ::1], float32[:, :, ::1], int64[:], int64[:, ::1], int64[:, :])
 def largest_products(
     queries: Array, stored: Array, samples: Array, columns: Array, counts: Array
 ) -> Array:

@@ -116,3 +116,19 @@ def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
         return builder.fadd(arguments[0], scaled, flags=_ANY_ORDER)
 
     return total(total, types.float32, vector), emit
+
+
+@_intrinsic
+def multiply(_: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fmul(*arguments, flags=_ANY_ORDER)
+
+    return left(left, right), emit
+
+
+@_intrinsic
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    return left(left, right), emit

@@ -16,7 +16,7 @@ from drg.errors import InputError
 from drg.models.frozen import FrozenLinear, Weights
 from drg.models.kernels import Dropout
 from drg.models.modules import is_plain
-from drg.models.text.packing import Groups, Indices, Shape, Stream, fitting, lengths_of
+from drg.models.text.packing import Groups, Indices, Shape, Stream, lengths_of
 
 
 def faster(module: nn.Module) -> nn.Module | None:
@@ -70,7 +70,7 @@ class TextTrunk(nn.Module, ABC):
     ) -> Stream:
         """Prompts with their outputs so far, as one stream. Each stack may be given its shape."""
         order, stacks = self.arrange(lengths_of(prompts), lengths_of(outputs))
-        shapes = shapes or fitting(stacks, self.head.in_features, self.device)
+        shapes = shapes or [Shape.fitting(lengths, self.device) for lengths in stacks]
         return self._pack(prompts, outputs, order, shapes)
 
     @abstractmethod

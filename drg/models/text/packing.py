@@ -1,14 +1,16 @@
 """Sequences of many lengths in one forward pass.
 
-Every dense layer sees one stream of tokens with no padding between the sequences. Only attention
-needs rectangles: it gathers the sequences into a few groups of similar length, padded on the
-right, where the causal mask alone keeps the padding out of sight.
+Every dense layer sees one stream of tokens with no padding between the sequences, and so does a
+CPU's attention. A GPU's needs rectangles, as does a learnt bias: the sequences are gathered into
+a few groups of similar length, padded on the right.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -17,6 +19,7 @@ from torch import Tensor
 
 from drg.graphs import static
 from drg.models.kernels import round_up
+from drg.models.text import ragged
 from drg.models.text.attention import Heads
 
 Indices = NDArray[np.int64]
@@ -24,8 +27,6 @@ Groups = tuple[tuple[int, int], ...]  # the rows and padded length of each
 
 # A CPU compiles a kernel for each new shape, so it rounds these sizes up a little.
 _CPU_TOKENS, _CPU_LENGTH, _CPU_ROWS = 64, 16, 8
-# The calls that one more group makes cost a CPU as much as this many scores times their width.
-_CPU_GROUP_COST = 2_000_000
 # The ranks at which a GPU's groups start. They double, so that a long sequence pads few others.
 _GPU_RANKS = np.array([0, 8, 16, 32, 64, 128])
 _GPU_LENGTH = 8  # attention kernels want aligned rows
@@ -36,6 +37,15 @@ class Shape(NamedTuple):
 
     tokens: int
     groups: Groups
+
+    @classmethod
+    def fitting(cls, lengths: Indices, device: torch.device) -> "Shape":
+        """The shape for sequences of these lengths, in the order in which they fill the groups."""
+        if static(device):
+            return cls.of(cls.sizes(lengths))
+        parts = [lengths[at : at + _CPU_ROWS] for at in range(0, len(lengths), _CPU_ROWS)]
+        groups = [(len(part), round_up(int(part.max()) + 1, _CPU_LENGTH)) for part in parts]
+        return cls(round_up(int(lengths.sum()) + 1, _CPU_TOKENS), tuple(groups))
 
     @staticmethod
     def sizes(lengths: Indices) -> Indices:
@@ -52,47 +62,9 @@ class Shape(NamedTuple):
         counts = np.diff(_GPU_RANKS.clip(max=rows), append=rows).tolist()
         return cls(tokens, tuple(pair for pair in zip(counts, longest, strict=True) if pair[0]))
 
-    @property
-    def slots(self) -> int:
-        return sum(rows * length for rows, length in self.groups)
-
-    def row_starts(self) -> Indices:
-        """The first slot of every row."""
-        rows, lengths = zip(*self.groups, strict=True)
-        widths = np.repeat(lengths, rows)
-        starts: Indices = widths.cumsum() - widths
-        return starts
-
 
 # What each of `Shape.sizes` costs, in tokens. A slot in a group is far cheaper than a token.
 SIZE_COSTS = np.array([1, 0, *0.02 * np.diff(_GPU_RANKS, append=256)])
-
-
-def fitting(stacks: Sequence[Indices], width: int, device: torch.device) -> list[Shape]:
-    """The least shapes for each stack's lengths, in the order in which they fill the groups."""
-    if static(device):
-        return [Shape.of(Shape.sizes(lengths)) for lengths in stacks]
-    lengths = np.stack(stacks, 1)
-    groups: list[tuple[int, Indices]] = []
-    for first in range(0, len(lengths), _CPU_ROWS):
-        members = lengths[first : first + _CPU_ROWS]
-        rows, longest = len(members), (members.max(0) // _CPU_LENGTH + 1) * _CPU_LENGTH
-        if groups:
-            joined = groups[-1][0] + rows, np.maximum(groups[-1][1], longest)
-            added = _scores(*joined) - _scores(*groups[-1]) - _scores(rows, longest)
-            if added * width < _CPU_GROUP_COST:
-                groups[-1] = joined
-                continue
-        groups.append((rows, longest))
-    return [
-        Shape(round_up(total + 1, _CPU_TOKENS), tuple((n, int(each[i])) for n, each in groups))
-        for i, total in enumerate(lengths.sum(0).tolist())
-    ]
-
-
-def _scores(rows: int, lengths: Indices) -> int:
-    """About how many attention scores a group has, on average over its kinds of attention."""
-    return int(rows * lengths.mean() ** 2)
 
 
 @dataclass(frozen=True)
@@ -132,16 +104,17 @@ def pack(sequences: Sequence[Sequence[int]], order: Indices, shape: Shape) -> St
     tokens[:used] = np.fromiter(chain.from_iterable(sequences), np.int64, used)
     positions[:used] = spans(np.zeros_like(lengths), lengths)
 
-    rows = np.empty_like(lengths)
-    rows[order] = shape.row_starts()[: len(order)]
+    counts, longest = zip(*shape.groups, strict=True)
+    widths, rows = np.repeat(longest, counts), np.empty_like(lengths)
+    rows[order] = (widths.cumsum() - widths)[: len(order)]
     # Padding in the stream and padding in the groups point at each other.
-    to_stream = padded(spans(rows, lengths), shape.tokens, shape.slots - 1)
-    to_groups = np.full(shape.slots, used)
+    to_stream = padded(spans(rows, lengths), shape.tokens, widths.sum() - 1)
+    to_groups = np.full(widths.sum(), used)
     to_groups[to_stream[:used]] = np.arange(used)
 
-    arrays = {"tokens": tokens, "positions": positions}
-    arrays |= {"to_groups": to_groups, "to_stream": to_stream}
     starts = lengths.cumsum() - lengths
+    arrays = {"tokens": tokens, "positions": positions, "to_groups": to_groups}
+    arrays |= {"to_stream": to_stream, "bounds": padded(starts, len(widths) + 1, used)}
     return Stream(arrays, (shape.groups,), starts, starts, used)
 
 
@@ -165,59 +138,49 @@ _rearrange: Callable[[Tensor, Tensor, Tensor], Tensor] = _Rearrange.apply
 class Grouping:
     """A stream's tokens as attention sees them."""
 
-    MAPS: ClassVar = ("to_groups", "to_stream")
+    MAPS: ClassVar = ("to_groups", "to_stream", "bounds")
 
     to_groups: Tensor
     to_stream: Tensor
+    bounds: Tensor  # each sequence's first token, and last the first that is padding
     groups: Groups
-    _maps: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
-    def rectangles(self, slots: Tensor) -> list[Tensor]:
-        parts = slots.split([rows * length for rows, length in self.groups])
-        return [part.unflatten(0, shape) for part, shape in zip(parts, self.groups, strict=True)]
+    @classmethod
+    def of(cls, stream: Mapping[str, Tensor], groups: Groups, prefix: str = "") -> Self:
+        to_groups, to_stream, bounds = (stream[prefix + name] for name in cls.MAPS)
+        return cls(to_groups, to_stream, bounds, groups)
+
+    @cached_property
+    def masks(self) -> list[Tensor]:
+        """For each group, the bias [rows, 1, 1, length] that hides its padding."""
+        masks = self._rectangles(torch.where(self.to_groups == self.bounds[-1], -math.inf, 0.0))
+        for mask in masks:
+            mask[:, 0].zero_()  # even an empty row must attend to something, or it gets NaN
+        return [mask[:, None, None] for mask in masks]
 
     def attend(
-        self, heads: Heads, biases: Sequence[Tensor] | None = None, keys: "Grouping | None" = None
+        self, heads: Heads, keys: "Grouping | None" = None, biases: Sequence[Tensor] | None = None
     ) -> Tensor:
-        """Attention within each sequence, or from it to its partner in the stream of `keys`."""
-        keys = keys or self
+        """Causal attention within each sequence or, given `keys`, to all its partner's there.
+
+        `biases` replace each group's mask.
+        """
+        causal, keys = keys is None, keys or self
+        if biases is None and not static(heads.query.device):
+            return ragged.attend(heads, self.bounds, keys.bounds, causal)
         inputs = self._split(heads.query), keys._split(heads.key), keys._split(heads.value)
-        each: Sequence[Tensor | None] = [None] * len(self.groups) if biases is None else biases
+        each = biases or ([None] * len(self.groups) if causal else keys.masks)
         outputs = [
             heads._replace(query=query, key=key, value=value).attend(bias)
             for query, key, value, bias in zip(*inputs, each, strict=True)
         ]
-        return self._join(outputs)
+        slots = torch.cat([output.flatten(0, 1) for output in outputs])
+        return _rearrange(slots, self.to_stream, self.to_groups)[None]
 
     def _split(self, x: Tensor) -> list[Tensor]:
-        """From [1, heads, tokens, width] to each group's [rows, heads, length, width]."""
-        _, heads, _, width = x.shape
-        tokens = x.transpose(1, 2)
-        if static(x.device):
-            slots = _rearrange(tokens.squeeze(0), self.to_groups, self.to_stream)
-            return [part.transpose(1, 2) for part in self.rectangles(slots)]
-        slots = _rearrange(tokens.reshape(-1, width), *self._by_head(heads))
-        parts = slots.split([rows * heads * length for rows, length in self.groups])
-        shapes = [(rows, heads, length, width) for rows, length in self.groups]
-        return list(map(Tensor.view, parts, shapes))
+        slots = _rearrange(x.squeeze(0).transpose(0, 1), self.to_groups, self.to_stream)
+        return [part.transpose(1, 2) for part in self._rectangles(slots)]
 
-    def _join(self, parts: list[Tensor]) -> Tensor:
-        """From each group's [rows, length, heads, width] to [1, tokens, heads, width]."""
-        _, _, heads, width = parts[0].shape
-        if static(parts[0].device):
-            slots = torch.cat([part.flatten(0, 1) for part in parts])
-            return _rearrange(slots, self.to_stream, self.to_groups)[None]
-        to_groups, to_stream = self._by_head(heads)
-        slots = torch.cat([part.transpose(1, 2).reshape(-1, width) for part in parts])
-        return _rearrange(slots, to_stream, to_groups).view(1, -1, heads, width)
-
-    def _by_head(self, heads: int) -> tuple[Tensor, Tensor]:
-        """The two maps for single heads, as a CPU's products want a head's tokens together."""
-        if heads not in self._maps:
-            each = torch.arange(heads)
-            slots = self.rectangles(torch.arange(len(self.to_groups)))
-            order = torch.cat([(rows[:, None] * heads + each[:, None]).flatten() for rows in slots])
-            places = torch.empty_like(order).index_copy_(0, order, torch.arange(len(order)))
-            to_groups = (self.to_groups[:, None] * heads + each).flatten()[order]
-            self._maps[heads] = to_groups, places.view(-1, heads)[self.to_stream].flatten()
-        return self._maps[heads]
+    def _rectangles(self, slots: Tensor) -> list[Tensor]:
+        parts = slots.split([rows * length for rows, length in self.groups])
+        return [part.unflatten(0, shape) for part, shape in zip(parts, self.groups, strict=True)]

@@ -91,9 +91,6 @@ class Seq2SeqTrunk(TextTrunk):
         arrays = written.arrays | {f"source_{name}": read.arrays[name] for name in Grouping.MAPS}
         for name in ("tokens", "positions"):
             arrays[name] = np.concatenate([written.arrays[name], read.arrays[name]])
-        arrays["source_padding"] = read.arrays["to_groups"] == read.padding
-        # Even an empty row must attend to something, or its softmax is NaN.
-        arrays["source_padding"][shapes[1].row_starts()] = False
         return replace(
             written,
             arrays=arrays,
@@ -105,26 +102,26 @@ class Seq2SeqTrunk(TextTrunk):
     def run_packed(
         self, stream: dict[str, Tensor], layout: tuple[Groups, ...], wanted: Tensor
     ) -> Tensor:
-        written = Grouping(stream["to_groups"], stream["to_stream"], layout[0])
-        read = Grouping(stream["source_to_groups"], stream["source_to_stream"], layout[1])
+        written, read = Grouping.of(stream, layout[0]), Grouping.of(stream, layout[1], "source_")
         sizes = [len(written.to_stream), len(read.to_stream)]
         outputs, sources = zip(
             stream["tokens"][None].split(sizes, 1),
             stream["positions"][None].split(sizes, 1),
             strict=True,
         )
-        padding = torch.where(stream["source_padding"], -math.inf, 0.0)
-        masks = [part[:, None, None] for part in read.rectangles(padding)]
-
-        biases = [self.source_bias(mask) for mask in masks]
-        source = self.encoder(*sources, lambda heads: read.attend(heads, biases))
-        causal = [self._causal_bias(length) for _, length in written.groups]
+        biases = causal = None
+        if self.encoder.has_distances:
+            biases = [self.source_bias(mask) for mask in read.masks]
+            causal = [self._causal_bias(length) for _, length in written.groups]
+        source = self.encoder(*sources, lambda heads: read.attend(heads, read, biases))
         projected, p = self.decoder.project_source(source), self.decoder.attention_dropout
 
         def to_source(layer: int, query: Tensor, scale: float) -> Tensor:
-            return written.attend(Heads(layer, query, *projected[layer], scale, p), masks, read)
+            return written.attend(Heads(layer, query, *projected[layer], scale, p), read)
 
-        output = self.decoder(*outputs, lambda heads: written.attend(heads, causal), to_source)
+        output = self.decoder(
+            *outputs, lambda heads: written.attend(heads, None, causal), to_source
+        )
         return torch.cat([output[0], source[0]]).index_select(0, wanted)
 
     def source_bias(self, mask: Tensor) -> Tensor:

@@ -4,11 +4,22 @@
 """
 
 import gc
+import os
 
 import click
 
+_THREADS = "OPENBLAS_NUM_THREADS"
 
-def pause_garbage_collection() -> None:
-    """For a short command, which keeps all that it imports and builds until it ends."""
+
+def start_quickly() -> None:
+    """Before the imports of a short command that only reads results.
+
+    It keeps all that it builds, so there is no garbage to collect; and it multiplies no matrices,
+    so NumPy and SciPy need not each start a thread for every core.
+    """
+    context = click.get_current_context()
     gc.disable()
-    click.get_current_context().call_on_close(gc.enable)
+    context.call_on_close(gc.enable)
+    if _THREADS not in os.environ:
+        os.environ[_THREADS] = "1"
+        context.call_on_close(lambda: os.environ.pop(_THREADS))

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from orchestrator import options
-from orchestrator.commands import pause_garbage_collection
+from orchestrator.commands import start_quickly
 from orchestrator.output import DATA_STYLES, Cell, print_caption, print_passages, print_rows
 
 
@@ -36,7 +36,7 @@ def command(a: str, b: str, samples: int | None, style: str, db: str | None, **g
       drgctl compare 3fa9c1 nearest
       drgctl compare beta=0.6 beta=0 --where decoder=dcs,rho=0.1
     """
-    pause_garbage_collection()
+    start_quickly()
     from orchestrator.results import formatting
     from orchestrator.results.comparison import compare
     from orchestrator.results.display import print_frame

@@ -7,7 +7,7 @@ import click
 
 from drg.errors import InputError
 from orchestrator import options
-from orchestrator.commands import pause_garbage_collection
+from orchestrator.commands import start_quickly
 from orchestrator.output import note, print_records
 
 
@@ -46,7 +46,7 @@ from orchestrator.output import note, print_records
 @options.db_option
 def command(db: str | None, style: str, **given: Any) -> None:
     """Rank a sweep's trials, with the best chosen on validation."""
-    pause_garbage_collection()
+    start_quickly()
     from orchestrator.results.display import show
     from orchestrator.results.leaderboard import leaderboard
     from orchestrator.results.trials import Query

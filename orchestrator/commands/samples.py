@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from orchestrator import options
-from orchestrator.commands import pause_garbage_collection
+from orchestrator.commands import start_quickly
 from orchestrator.output import DATA_STYLES, print_passages, print_rows
 
 SHOWN = 10
@@ -41,7 +41,7 @@ def command(trial: str, sort: str, style: str, db: str | None, **given: Any) -> 
     Brackets mark each output's most repeated token. With --format json or csv, this exports the
     texts unmarked, with every score.
     """
-    pause_garbage_collection()
+    start_quickly()
     from orchestrator.results.display import print_frame
     from orchestrator.results.samples import samples
     from orchestrator.results.trials import Query

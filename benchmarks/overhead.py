@@ -21,8 +21,9 @@ import torch
 
 import drg
 from drg.data import Dataset, load
+from drg.decoding import Decoder
 from drg.hardware import describe, keep_freed_memory
-from drg.settings import DecodeSettings, Recipe
+from drg.settings import Recipe
 from drg.training.run import train
 from orchestrator.grid import load_grid
 
@@ -34,7 +35,7 @@ def _train(recipe: Recipe, data: Dataset, folder: Path, threads: int) -> None:
     train(recipe, data.train, folder, validation=data.val, unlabelled=data.unlabelled)
 
 
-def _decode(folder: Path, settings: DecodeSettings, data: Dataset) -> None:
+def _decode(folder: Path, settings: Decoder, data: Dataset) -> None:
     torch.set_num_threads(1)
     outputs = _generator(folder).run(data.val + data.test, settings).outputs
     for samples, part in (

@@ -18,8 +18,9 @@ from pathlib import Path
 import numpy as np
 
 from drg.data.samples import Sample
+from drg.decoding import Decoder
 from drg.metrics import References, ScoreSettings
-from drg.settings import DecodeSettings, Recipe
+from drg.settings import Recipe
 from orchestrator.output import print_records
 from orchestrator.store import Store, open_store, queries
 from orchestrator.store.records import (
@@ -74,7 +75,7 @@ def build(store: Store, count: int, samples: int) -> list[float]:
     for beta, decode in islice(product(range(count), DECODES), count):
         settings = Recipe.build({}, {"beta": round(beta / count, 6)}).resolved()
         model = models.setdefault(beta, NewModel(content_id(settings), settings))
-        resolved = DecodeSettings.build(decode).resolved()
+        resolved = Decoder.build(decode).resolved()
         trials.append(NewTrial(content_id(model.id, resolved), resolved, model.id))
     seconds = []
     with SweepWriter(store) as writer:

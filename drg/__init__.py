@@ -6,6 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from drg.data import Format as Format
     from drg.data import Row as Row
+    from drg.decoding import Beam as Beam
+    from drg.decoding import ContrastiveSearch as ContrastiveSearch
+    from drg.decoding import Decoder as Decoder
+    from drg.decoding import DiverseSearch as DiverseSearch
+    from drg.decoding import Greedy as Greedy
+    from drg.decoding import Mbr as Mbr
+    from drg.decoding import Nucleus as Nucleus
+    from drg.decoding import TopK as TopK
     from drg.generator import load as load
     from drg.losses import Loss as Loss
     from drg.losses import Predictions as Predictions
@@ -22,12 +30,20 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that scoring and reading a store never pay for torch.
 _HOMES = {
+    "Beam": "drg.decoding",
+    "ContrastiveSearch": "drg.decoding",
+    "Decoder": "drg.decoding",
+    "DiverseSearch": "drg.decoding",
     "Format": "drg.data",
+    "Greedy": "drg.decoding",
     "Loss": "drg.losses",
+    "Mbr": "drg.decoding",
     "Metric": "drg.metrics",
+    "Nucleus": "drg.decoding",
     "Predictions": "drg.losses",
     "Pretrained": "drg.models.families",
     "Row": "drg.data",
+    "TopK": "drg.decoding",
     "Transformer": "drg.models.families",
     "decode": "drg.models.text.decode",
     "label": "drg.metrics",

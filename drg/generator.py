@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -16,7 +16,8 @@ import torch
 
 from drg.data.images import inspect_all
 from drg.data.samples import Sample
-from drg.decoding.batches import decode_all, strategy_of
+from drg.decoding import Decoder
+from drg.decoding.batches import decode_all
 from drg.decoding.ensemble import EnsemblePredictor
 from drg.decoding.session import Predictor
 from drg.decoding.workspace import Workspace
@@ -26,7 +27,6 @@ from drg.models import checkpoint
 from drg.models.base import ReportModel
 from drg.models.checkpoint import export as export
 from drg.models.features import FeatureCache
-from drg.settings import DecodeSettings
 
 _KEPT_BYTES = 2**26  # of decoding memory, between calls
 
@@ -34,14 +34,14 @@ _KEPT_BYTES = 2**26  # of decoding memory, between calls
 @dataclass(frozen=True)
 class Generation:
     outputs: list[str]
-    candidates: list[list[str]] | None  # DCS's branches, oldest first
+    candidates: list[list[str]] | None  # DCS's branches, oldest first, or those picked from
     truncated: int  # sources that were longer than the model reads
     precision: str
     seconds: float
 
 
 class Generator:
-    def __init__(self, members: Sequence[ReportModel], defaults: DecodeSettings) -> None:
+    def __init__(self, members: Sequence[ReportModel], defaults: Decoder) -> None:
         self.members = [member.eval() for member in members]
         self.model = members[0]
         self.defaults = defaults
@@ -54,7 +54,7 @@ class Generator:
 
         `settings` are those of a grid's `decode` section.
         """
-        chosen = DecodeSettings.build(asdict(self.defaults) | settings)
+        chosen = Decoder.build(self.defaults.resolved() | settings)
         chosen.refuse_unused(settings)
         if isinstance(inputs, str | Path):
             raise InputError("generate takes a list of inputs; wrap a single one in [ ]")
@@ -69,7 +69,7 @@ class Generator:
     def run(
         self,
         samples: Sequence[Sample],
-        settings: DecodeSettings,
+        decoder: Decoder,
         features: FeatureCache | None = None,
     ) -> Generation:
         model = self.model
@@ -78,10 +78,10 @@ class Generator:
                 cache = model.feature_cache(Path(folder))
                 cache.ensure(samples)
                 with self._one_cache:
-                    return self.run(samples, settings, cache)
+                    return self.run(samples, decoder, cache)
         started = time.perf_counter()
-        dtype = dtype_of(settings.precision, model.device)
-        rules = model.rules(settings)
+        dtype = dtype_of(decoder.precision, model.device)
+        rules = model.rules(decoder)
         # An image model learns here where its features are, so every member is asked.
         (prompts, truncated), *_ = (member.prompts(samples, features) for member in self.members)
         if dtype not in self._predictors:
@@ -93,9 +93,11 @@ class Generator:
             decoded = decode_all(self._predictors[dtype], prompts, rules, workspace)
         outputs = model.vocabulary.decode([output.tokens for output in decoded])
         candidates = None
-        if strategy_of(settings.decoder).shows_branches:
+        if decoder.shows_candidates or decoder.picks:
             texts = iter(model.vocabulary.decode([b for one in decoded for b in one.branches]))
             candidates = [[next(texts) for _ in output.branches] for output in decoded]
+            if decoder.picks:
+                outputs = list(map(decoder.picked, candidates, (s.source for s in samples)))
         seconds = time.perf_counter() - started
         return Generation(outputs, candidates, truncated, precision_of(dtype), seconds)
 

@@ -9,9 +9,11 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 from drg import registry
+from drg.decoding import Decoder
 from drg.errors import InputError, suggest
 from drg.models.families import Family
-from drg.settings import DecodeSettings, TrainSettings, Value
+from drg.registry import Value
+from drg.settings import TrainSettings
 
 Settings: TypeAlias = Mapping[str, Value]
 Where: TypeAlias = Mapping[str, Sequence[Value]]  # the values that each setting may have
@@ -20,13 +22,13 @@ SEEDS = ("seed", "decode_seed")
 _SECTIONS = ("model", "train", "decode")
 _BUILT_IN = [
     (section.section, key)
-    for section in (Family, TrainSettings, DecodeSettings)
+    for section in (Family, TrainSettings, Decoder)
     for key in section.section_keys()
 ]
 _GROUPS: list[type[registry.Settings]] = [
     *Family.registered().values(),
     TrainSettings,
-    DecodeSettings,
+    *Decoder.registered().values(),
 ]
 _OFF: dict[tuple[str, str], Any] = {
     (group.section, spec.name): spec.default

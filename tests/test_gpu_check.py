@@ -7,7 +7,8 @@ import pytest
 from benchmarks.gpu import __main__ as command
 from benchmarks.gpu.parts import BEST
 from benchmarks.grids import ROOT, read_grid
-from drg.settings import DecodeSettings, Recipe
+from drg.decoding import Decoder
+from drg.settings import Recipe
 from orchestrator.grid import load_grid
 
 
@@ -24,7 +25,7 @@ def check(tmp_path, monkeypatch):
 def test_it_runs_the_cells_that_a_sweep_of_the_grid_would():
     ours, cells = read_grid(BEST), load_grid(ROOT / BEST).cells
     assert {Recipe.build(*recipe) for recipe in ours.recipes} == {cell.recipe for cell in cells}
-    assert set(map(DecodeSettings.build, ours.decodes)) == {cell.decode for cell in cells}
+    assert set(map(Decoder.build, ours.decodes)) == {cell.decode for cell in cells}
 
 
 def test_a_part_that_is_cut_short_is_done_by_the_next_run_and_then_kept(check):

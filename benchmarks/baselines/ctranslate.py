@@ -58,13 +58,13 @@ class CTranslate2:
         torch.set_num_threads(cores)  # the two libraries share OpenMP's setting
 
     def decode(self, prompts: Sequence[Prompt], rules: Rules, size: int) -> list[list[int]]:
-        settings = rules.settings
+        settings = rules.decoder.in_effect()
         options: dict[str, Any] = {
             "gs": {"beam_size": 1},
-            "beam": {"beam_size": settings.beam_size, "length_penalty": 0},
-            "tks": {"beam_size": 1, "sampling_topk": settings.k},
-            "ns": {"beam_size": 1, "sampling_topk": 0, "sampling_topp": settings.top_p},
-        }[settings.decoder]
+            "beam": {"beam_size": rules.decoder.width, "length_penalty": 0},
+            "tks": {"beam_size": 1, "sampling_topk": settings.get("k")},
+            "ns": {"beam_size": 1, "sampling_topk": 0, "sampling_topp": settings.get("top_p")},
+        }[rules.decoder.name]
         options |= {"max_batch_size": size, "suppress_sequences": [[str(t)] for t in rules.banned]}
         named = [list(map(str, prompt)) for prompt in prompts]
         if not self.config.is_encoder_decoder:

@@ -12,13 +12,14 @@ import torch
 import drg
 from benchmarks.bench import Bench
 from benchmarks.measure import Row, Timing, agreement, side_by_side
+from drg.decoding import Decoder
 from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
 from drg.decoding.session import Predictor, Prompt
 from drg.decoding.workspace import Workspace
 from drg.models.families import Pretrained
 from drg.models.text.model import TextModel
-from drg.settings import DecodeSettings, Recipe
+from drg.settings import Recipe
 from drg.training.run import train
 
 Outputs = list[list[int]]
@@ -92,9 +93,7 @@ def _rows(
     tried = [(layout, size) for layout in layouts for size in sizes]
     best = {}  # by whether it searches beams
     for decoder in decoders:
-        rules = model.rules(
-            DecodeSettings.build({"decoder": decoder} | _DECODERS[decoder] | settings)
-        )
+        rules = model.rules(Decoder.build({"decoder": decoder} | _DECODERS[decoder] | settings))
 
         def theirs(precision: str, layout: tuple[int, int], size: int, rules: Rules = rules) -> Any:
             decode = partial(engines[precision, layout].decode, rules=rules, size=size)

@@ -14,9 +14,9 @@ from benchmarks.baselines.generate import generate
 from benchmarks.bench import Bench, dense_weights
 from benchmarks.measure import Row, agreement, best_size, side_by_side
 from drg.data import Sample
+from drg.decoding import Decoder
 from drg.metrics import METRICS, References, corpus_scores
 from drg.models.text.model import TextModel
-from drg.settings import DecodeSettings
 
 
 def _equal(ours: list[Any], theirs: list[Any], precision: str) -> tuple[str, bool]:
@@ -115,7 +115,7 @@ def diverse(bench: Bench) -> Iterator[Row]:
     """DCS against our own contrastive search."""
     generator, samples = drg.load(bench.small), bench.samples(bench.size(2000))
     works = (
-        partial(generator.run, samples, DecodeSettings(decoder=name)) for name in ("dcs", "cs")
+        partial(generator.run, samples, Decoder.build({"decoder": name})) for name in ("dcs", "cs")
     )
     dcs, cs = side_by_side(*works, repeats=bench.repeats)
     branches = dcs.result.candidates
@@ -136,7 +136,9 @@ def half_precision(bench: Bench) -> Iterator[Row]:
         return
     generator, samples = drg.load(bench.small), bench.samples(bench.size(2000))
     for decoder in ("gs", "cs", "dcs"):
-        settings = (DecodeSettings(decoder=decoder, precision=p) for p in ("bfloat16", "float32"))
+        settings = (
+            Decoder.build({"decoder": decoder, "precision": p}) for p in ("bfloat16", "float32")
+        )
         half, full = side_by_side(
             *(partial(generator.run, samples, s) for s in settings), repeats=1
         )

@@ -18,8 +18,9 @@ from benchmarks.cases.metrics import fast_scores
 from benchmarks.cases.training import Steps
 from benchmarks.measure import Row, Timing, side_by_side
 from drg.data import Sample
+from drg.decoding import Decoder
 from drg.models.text.model import TextModel
-from drg.settings import DecodeSettings, Recipe
+from drg.settings import Recipe
 from drg.training.run import train
 
 BETAS = [tenths / 10 for tenths in range(11)]
@@ -64,7 +65,7 @@ class Study:
         trained = train(Recipe.build(self.size, {"beta": beta}), self.pairs, folder / str(beta))
         generator, trials = drg.load(folder / str(beta)), []
         for decode in DECODES:
-            done = generator.run(self.tests, DecodeSettings.build(decode))
+            done = generator.run(self.tests, Decoder.build(decode))
             trials.append(
                 decode | {"seconds": done.seconds} | fast_scores(done.outputs, references)
             )

@@ -10,7 +10,8 @@ from benchmarks.cases.metrics import fast_scores
 from benchmarks.gpu.parts import BEST, Answer, Setup
 from benchmarks.grids import read_grid
 from drg.data import Sample
-from drg.settings import DecodeSettings, Recipe
+from drg.decoding import Decoder
+from drg.settings import Recipe
 from drg.training.run import combine, train
 
 
@@ -64,7 +65,7 @@ def ensemble(bench: Bench, setup: Setup, number: int) -> Answer:
             trials.append({"trial": trial, "decode": decode})
             for split, samples in bench.data.splits.items():
                 samples = _some(bench, samples)
-                done = generator.run(samples, DecodeSettings.build(decode))
+                done = generator.run(samples, Decoder.build(decode))
                 scores = fast_scores(done.outputs, [sample.target for sample in samples])
                 trials[-1][split] = {"seconds": done.seconds, **scores}
                 pairs = zip(samples, done.outputs, strict=True)

@@ -1,1 +1,21 @@
-"""Batched decoding: one engine, and one strategy for each decoder."""
+"""One engine, and the decoders that it runs. Importing this does not load torch."""
+
+from drg.decoding.beam import Beam
+from drg.decoding.contrastive import ContrastiveSearch
+from drg.decoding.decoder import Decoder
+from drg.decoding.diverse import DiverseSearch
+from drg.decoding.greedy import Greedy
+from drg.decoding.mbr import Mbr
+from drg.decoding.nucleus import Nucleus
+from drg.decoding.top_k import TopK
+
+__all__ = [
+    "Beam",
+    "ContrastiveSearch",
+    "Decoder",
+    "DiverseSearch",
+    "Greedy",
+    "Mbr",
+    "Nucleus",
+    "TopK",
+]

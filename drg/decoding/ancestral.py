@@ -1,17 +1,18 @@
 """Drawing from the model's own distribution, for reinforcement learning."""
 
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from drg.decoding.decoder import Decoder
 from drg.decoding.engine import search_batch
 from drg.decoding.sampling import token_at
-from drg.decoding.search import Rules, Search, Strategy
+from drg.decoding.search import Rules, Search
 from drg.decoding.session import Predictor, Prompt
+from drg.decoding.strategy import Strategy
 from drg.decoding.workspace import Workspace
-from drg.settings import DecodeSettings
 
 
 def draw_tokens(probabilities: Tensor) -> Tensor:
@@ -20,6 +21,8 @@ def draw_tokens(probabilities: Tensor) -> Tensor:
 
 
 class _Ancestral(Strategy):
+    normalised = True
+
     def __init__(self, search: Search) -> None:
         super().__init__(search)
         self.log_probs = search.table(value=0)
@@ -31,14 +34,15 @@ class _Ancestral(Strategy):
         return tokens
 
 
-@cache
-def _ancestral(count: int) -> type[_Ancestral]:
-    class Ancestral(_Ancestral):
-        @classmethod
-        def width(cls, settings: DecodeSettings) -> int:
-            return count
+class _Draws(Decoder):
+    count: int = 1
 
-    return Ancestral
+    @property
+    def width(self) -> int:
+        return self.count
+
+    def strategy(self, search: Search) -> Strategy:
+        return _Ancestral(search)
 
 
 def draw(
@@ -54,7 +58,9 @@ def draw(
     """
     order = sorted(range(len(prompts)), key=lambda index: -len(prompts[index]))
     ordered = [prompts[index] for index in order]
-    strategy = search_batch(predictor, ordered, rules, _ancestral(count), workspace)
+    drawing = replace(rules, decoder=_Draws.take(rules.decoder.in_effect() | {"count": count}))
+    strategy = search_batch(predictor, ordered, drawing, workspace)
+    assert isinstance(strategy, _Ancestral)
     branches = strategy.candidates()
     places = sorted(range(len(order)), key=order.__getitem__)
     outputs = [rules.closed(output) for place in places for output in branches[place]]

@@ -6,18 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
-from pkgutil import resolve_name
 from typing import NamedTuple, TypeAlias
 
 import torch
 
 from drg.decoding.engine import inference, search_batch, sizes_of
-from drg.decoding.search import Picker, Rules, Strategy
+from drg.decoding.search import Rules
 from drg.decoding.session import Predictor, Prompt
 from drg.decoding.workspace import Workspace
-from drg.errors import InputError
 from drg.hardware import free_bytes, is_out_of_memory
-from drg.settings import DECODERS
 
 # On the CPU, a batch with more samples, rows or memory than this is no faster.
 _CPU_SAMPLES = 512
@@ -36,11 +33,6 @@ class Output(NamedTuple):
     branches: list[list[int]]
 
 
-def strategy_of(decoder: str) -> type[Strategy]:
-    strategy: type[Strategy] = resolve_name(DECODERS[decoder].strategy)
-    return strategy
-
-
 def decode_all(
     predictor: Predictor,
     prompts: Sequence[Prompt],
@@ -48,21 +40,18 @@ def decode_all(
     workspace: Workspace | None = None,
 ) -> list[Output]:
     """Decode in batches of similar length. A `workspace` saves its graphs for the next call."""
-    kind = strategy_of(rules.settings.decoder)
     # An output depends on its prompt alone, so equal prompts are decoded once.
     distinct = sorted(dict.fromkeys(prompts), key=len, reverse=True)
     if workspace is None or rules.processors:
         workspace = Workspace(predictor.device, may_wait=bool(rules.processors))
     threads = 1
-    if predictor.device.type == "cpu" and not (
-        workspace.static or rules.processors or rules.picker
-    ):
-        tokens = len(distinct) * kind.width(rules.settings) * max(1, kind.probes(rules.settings))
+    if predictor.device.type == "cpu" and not (workspace.static or rules.processors):
+        tokens = len(distinct) * rules.decoder.width * max(1, rules.decoder.probes)
         most = min(len(distinct), tokens // _SIDE_BY_SIDE_TOKENS, _SIDE_BY_SIDE_MOST)
         cores = torch.get_num_threads()
         threads = max(n for n in range(1, max(1, most) + 1) if cores % n == 0)
-    batches = list(_batches(predictor, distinct, rules, kind, threads))
-    decode = partial(_decode, predictor, rules, kind)
+    batches = list(_batches(predictor, distinct, rules, threads))
+    decode = partial(_decode, predictor, rules)
     if threads > 1:
         decoded = _side_by_side(decode, batches, threads)
     else:
@@ -71,20 +60,18 @@ def decode_all(
     return [outputs[prompt] for prompt in prompts]
 
 
-def _batches(
-    predictor: Predictor, prompts: Batch, rules: Rules, kind: type[Strategy], threads: int
-) -> Iterator[Batch]:
+def _batches(predictor: Predictor, prompts: Batch, rules: Rules, threads: int) -> Iterator[Batch]:
     if len(prompts) == 1:
         yield prompts
         return
-    budget, width = free_bytes(predictor.device) // 2, kind.width(rules.settings)
+    budget, width = free_bytes(predictor.device) // 2, rules.decoder.width
     most = _GPU_ROWS // width
     if predictor.device.type == "cpu":
         budget, most = min(budget, _CPU_BYTES) // threads, min(_CPU_SAMPLES, _CPU_ROWS // width)
     first = 0
     while left := len(prompts) - first:
         longest = prompts[first]
-        fitting = budget // predictor.sample_bytes(longest, sizes_of(kind, rules, len(longest)))
+        fitting = budget // predictor.sample_bytes(longest, sizes_of(rules, len(longest)))
         if not first:
             # As many batches for each thread, of one size.
             most = math.ceil(left / threads / math.ceil(left / threads / most))
@@ -111,15 +98,13 @@ def _side_by_side(
         torch.set_num_threads(cores)  # which is also the default of threads that start later
 
 
-def _decode(
-    predictor: Predictor, rules: Rules, kind: type[Strategy], batch: Batch, workspace: Workspace
-) -> list[Output]:
+def _decode(predictor: Predictor, rules: Rules, batch: Batch, workspace: Workspace) -> list[Output]:
     """One batch, in halves if it does not fit."""
-    decode = partial(_decode, predictor, rules, kind)
+    decode = partial(_decode, predictor, rules)
     strategy = None
     try:
         with inference(predictor.device):
-            strategy = search_batch(predictor, batch, rules, kind, workspace)
+            strategy = search_batch(predictor, batch, rules, workspace)
     except (RuntimeError, MemoryError) as error:
         if len(batch) == 1 or not is_out_of_memory(error):
             raise
@@ -128,7 +113,7 @@ def _decode(
         half = len(batch) // 2
         return decode(batch[:half], workspace) + decode(batch[half:], workspace)
     found, again = strategy.candidates(), strategy.unsettled()
-    best = [_picked(rules.picker, s) for s in found] if rules.picker else kind.best(found, rules)
+    best = [0] * len(found) if rules.decoder.picks else rules.decoder.best(found, rules)
     outputs = [Output(some[index], some) for some, index in zip(found, best, strict=True)]
     if again:
         del strategy
@@ -137,10 +122,3 @@ def _decode(
         for index, output in zip(again, redone, strict=True):
             outputs[index] = output
     return outputs
-
-
-def _picked(picker: Picker, candidates: list[list[int]]) -> int:
-    index = picker([list(candidate) for candidate in candidates])
-    if index not in range(len(candidates)):
-        raise InputError(f"a picker must return the index of one of its {len(candidates)} outputs")
-    return int(index)

@@ -1,18 +1,44 @@
 """Diverse contrastive search (Zhang et al., 2024): fork on near ties, keep the least repetitive."""
 
-import torch
-from torch import Tensor
+from __future__ import annotations
 
-from drg.decoding.contrastive import Contrastive
-from drg.decoding.search import Rules, Search
+from typing import TYPE_CHECKING
+
+from drg.decoding.contrastive import ContrastiveSearch, Probing
+from drg.decoding.lazy import torch
+from drg.decoding.strategy import Strategy
 from drg.metrics.repetition import max_trr
-from drg.settings import DecodeSettings
+from drg.registry import setting
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from drg.decoding.search import Rules, Search
 
 
-class Diverse(Contrastive):
+class DiverseSearch(ContrastiveSearch, name="dcs"):
+    shows_candidates = True
+
+    rho: float = setting(0.1, at_least=0)
+    max_candidates: int = setting(4, at_least=1, at_most=256)
+
+    @property
+    def width(self) -> int:
+        return self.max_candidates
+
+    def strategy(self, search: Search) -> Strategy:
+        return _Forking(search)
+
+    def best(self, found: list[list[list[int]]], rules: Rules) -> list[int]:
+        # An empty output has no ratio, and loses to any that has.
+        ratios = ([max_trr(branch) or 2.0 for branch in branches] for branches in found)
+        return [some.index(min(some)) for some in ratios]
+
+
+class _Forking(Probing):
     """A row counts as ended until a fork takes it."""
 
-    shows_branches = True
+    decoder: DiverseSearch
 
     def __init__(self, search: Search) -> None:
         super().__init__(search)
@@ -20,17 +46,13 @@ class Diverse(Contrastive):
         self._branches = search.workspace.full(len(search.prompts), value=1, dtype=torch.long)
         self.goes_on(0)
 
-    @classmethod
-    def width(cls, settings: DecodeSettings) -> int:
-        return settings.max_candidates
-
-    def pick(self, merit: Tensor) -> Tensor:
-        search, most, (count, k) = self.search, self.settings.max_candidates, merit.shape
+    def keep(self, merit: Tensor) -> Tensor:
+        search, most, (count, k) = self.search, self.decoder.max_candidates, merit.shape
         rows = search.rows
         merit, probes = merit.sort(dim=1, descending=True, stable=True)
         probes += torch.arange(0, count * k, k, device=rows.device)[:, None]
         best = merit[:, :1]
-        near = (best - merit[:, 1:] < self.settings.rho * best.abs()) & ~search.ended[rows, None]
+        near = (best - merit[:, 1:] < self.decoder.rho * best.abs()) & ~search.ended[rows, None]
 
         # A sample's forks take its free rows: those of older branches first, then by merit.
         asked = search.by_sample(rows.new_zeros(search.size).index_copy_(0, rows, near.sum(1)))
@@ -62,9 +84,3 @@ class Diverse(Contrastive):
     def candidates(self) -> list[list[list[int]]]:
         found = zip(self.search.branches(), self._branches.tolist(), strict=True)
         return [branches[:count] for branches, count in found]
-
-    @classmethod
-    def best(cls, found: list[list[list[int]]], rules: Rules) -> list[int]:
-        # An empty output has no ratio, and loses to any that has.
-        ratios = ([max_trr(branch) or 2.0 for branch in branches] for branches in found)
-        return [some.index(min(some)) for some in ratios]

@@ -4,18 +4,16 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from drg.decoding.processors import penalise_trigrams, process
-from drg.decoding.search import Rules, Search, Strategy
+from drg.decoding.search import Rules, Search
 from drg.decoding.session import Predictor, Prompt, Sizes
+from drg.decoding.strategy import Strategy
 from drg.decoding.workspace import Workspace
 from drg.errors import DrgError
-
-S = TypeVar("S", bound=Strategy)
 
 # Looking for finished rows waits for a GPU, so there it is done once in this many steps.
 STRIDE = 8
@@ -23,8 +21,8 @@ STRIDE = 8
 _LEAST_REACH = 32
 
 
-def sizes_of(kind: type[Strategy], rules: Rules, prompt: int) -> Sizes:
-    return Sizes(prompt, kind.width(rules.settings), rules.steps, kind.probes(rules.settings))
+def sizes_of(rules: Rules, prompt: int) -> Sizes:
+    return Sizes(prompt, rules.decoder.width, rules.steps, rules.decoder.probes)
 
 
 @contextmanager
@@ -38,15 +36,14 @@ def search_batch(
     predictor: Predictor,
     prompts: Sequence[Prompt],
     rules: Rules,
-    kind: type[S],
     workspace: Workspace | None = None,
-) -> S:
+) -> Strategy:
     """Run a strategy over prompts, longest first. Read it before reusing the workspace."""
     workspace = workspace or Workspace(predictor.device, may_wait=bool(rules.processors))
-    columns = workspace.begin((predictor, rules, kind, len(prompts)), len(prompts[0]))
-    sizes = sizes_of(kind, rules, columns)
+    columns = workspace.begin((predictor, rules, len(prompts)), len(prompts[0]))
+    sizes = sizes_of(rules, columns)
     search = Search(predictor.open(prompts, sizes, workspace), prompts, rules, sizes, workspace)
-    strategy = kind(search)
+    strategy = rules.decoder.strategy(search)
     step = _Step(strategy)
     numbers = torch.arange(rules.steps, device=predictor.device)[:, None]
     for done in range(1, rules.steps + 1):
@@ -82,17 +79,17 @@ class _Step:
         search.append(self.strategy.choose(self._adjusted(scores)))
 
     def _adjusted(self, scores: Tensor) -> Tensor:
-        search, rules, settings = self.search, self.search.rules, self.search.rules.settings
+        search, rules, decoder = self.search, self.search.rules, self.search.rules.decoder
         if rules.banned:
             scores.index_fill_(1, self.banned, -math.inf)
-        if settings.min_new_tokens:
-            early = search.step < settings.min_new_tokens
+        if decoder.min_new_tokens:
+            early = search.step < decoder.min_new_tokens
             scores[:, search.ends] = scores[:, search.ends].masked_fill_(early, -math.inf)
         if self.strategy.normalised or rules.processors:
             scores = scores.log_softmax(1)
-        if settings.trigram_penalty:
+        if decoder.trigram_penalty:
             written = search.tokens[search.rows, : search.reach]
-            penalise_trigrams(scores, written, search.step, settings.trigram_penalty)
+            penalise_trigrams(scores, written, search.step, decoder.trigram_penalty)
         if rules.processors:
             process(search, scores)
         return scores

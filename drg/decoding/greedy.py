@@ -1,13 +1,7 @@
 """Greedy search."""
 
-from torch import Tensor
-
-from drg.decoding.ranking import best
-from drg.decoding.search import Strategy
+from drg.decoding.decoder import Decoder
 
 
-class Greedy(Strategy):
-    normalised = False
-
-    def choose(self, scores: Tensor) -> Tensor:
-        return best(scores)
+class Greedy(Decoder, name="gs"):
+    """The likeliest token at each step, as the plain `Strategy` chooses."""

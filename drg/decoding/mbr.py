@@ -1,43 +1,63 @@
 """Minimum Bayes risk: draw many outputs, and keep the one that agrees best with the others."""
 
-import numpy as np
-from torch import Tensor
+from __future__ import annotations
 
-from drg.decoding.sampling import Sampling, token_at
-from drg.decoding.search import Rules
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from drg.decoding.sampling import Drawing, Sampling, token_at
+from drg.decoding.strategy import Strategy
+from drg.metrics.cider import Cider
 from drg.metrics.repetition import max_trr
-from drg.settings import DecodeSettings
+from drg.registry import setting
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from drg.decoding.search import Rules, Search
+
 
 _PAIRS = 2**14  # scored at once, which keeps the work within the CPU's cache
 
 
-class Mbr(Sampling):
-    @classmethod
-    def width(cls, settings: DecodeSettings) -> int:
-        return settings.draws
+class Mbr(Sampling, name="mbr"):
+    draws: int = setting(32, at_least=2, at_most=256)
+    cutoff: float = setting(0.08, at_least=0, at_most=1)
+    length_bonus: float = setting(0.0, off=True, at_least=0)
+    repetition_weight: float = setting(0.0, off=True, at_least=0)
+
+    @property
+    def width(self) -> int:
+        return self.draws
+
+    def strategy(self, search: Search) -> Strategy:
+        return _AboveCutoff(search)
+
+    def best(self, found: list[list[list[int]]], rules: Rules) -> list[int]:
+        size = max(1, _PAIRS // self.draws**2)
+        parts = (found[first : first + size] for first in range(0, len(found), size))
+        return [choice for part in parts for choice in self._most_useful(part, rules.cider)]
+
+    def _most_useful(self, found: list[list[list[int]]], cider: Cider) -> list[int]:
+        draws = self.draws
+        outputs = [output for branches in found for output in branches]
+        own = np.arange(len(outputs))[:, None]
+        others = own - own % draws + (own + np.arange(1, draws)) % draws
+        agreement = cider.score(outputs, outputs, others).mean(1)
+        repetition = np.array([max_trr(output) or 0.0 for output in outputs])
+        length = np.array([len(output) for output in outputs])
+        # Outputs that share nothing are still told apart by the other terms.
+        merit = np.log(agreement + 1e-9) + self.length_bonus * length
+        merit -= self.repetition_weight * repetition
+        choices: list[int] = merit.reshape(-1, draws).argmax(1).tolist()
+        return choices
+
+
+class _AboveCutoff(Drawing):
+    decoder: Mbr
 
     def choose(self, scores: Tensor) -> Tensor:
         weights = scores.softmax(1)
-        floor = weights.amax(1, keepdim=True).clamp_(max=self.settings.cutoff)
+        floor = weights.amax(1, keepdim=True).clamp_(max=self.decoder.cutoff)
         return token_at(weights.masked_fill_(weights < floor, 0), self.numbers())
-
-    @classmethod
-    def best(cls, found: list[list[list[int]]], rules: Rules) -> list[int]:
-        size = max(1, _PAIRS // rules.settings.draws**2)
-        parts = (found[first : first + size] for first in range(0, len(found), size))
-        return [choice for part in parts for choice in _most_useful(part, rules)]
-
-
-def _most_useful(found: list[list[list[int]]], rules: Rules) -> list[int]:
-    settings, draws = rules.settings, rules.settings.draws
-    outputs = [output for branches in found for output in branches]
-    own = np.arange(len(outputs))[:, None]
-    others = own - own % draws + (own + np.arange(1, draws)) % draws
-    agreement = rules.cider.score(outputs, outputs, others).mean(1)
-    repetition = np.array([max_trr(output) or 0.0 for output in outputs])
-    length = np.array([len(output) for output in outputs])
-    # Outputs that share nothing are still told apart by the other terms.
-    merit = np.log(agreement + 1e-9) + settings.length_bonus * length
-    merit -= settings.repetition_weight * repetition
-    choices: list[int] = merit.reshape(-1, draws).argmax(1).tolist()
-    return choices

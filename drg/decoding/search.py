@@ -1,24 +1,22 @@
 """The rows of one batch as they grow, fork and end, and the rule that extends them."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from drg.decoding.decoder import Decoder
 from drg.decoding.session import Paths, Prompt, Session, Sizes
 from drg.decoding.workspace import Workspace, round_up
 from drg.metrics.cider import UNWEIGHTED, Cider
-from drg.settings import DecodeSettings
 
 # Edits the log-probabilities [n, vocabulary] that follow token ids [n, length], as a transformers
 # `LogitsProcessor` does. The ids are what the decoder has read: for a causal model, prompt and all.
 Processor: TypeAlias = Callable[[Tensor, Tensor], Tensor]
-# Given one sample's finished candidates, without end markers, the index of the one to keep.
-Picker: TypeAlias = Callable[[list[list[int]]], int]
+
 
 UNWRITTEN = -1
 _FEW_ROWS = 64  # a GPU is no faster with fewer
@@ -28,18 +26,17 @@ _FEW_ROWS = 64  # a GPU is no faster with fewer
 class Rules:
     """What every decoder obeys."""
 
-    settings: DecodeSettings
+    decoder: Decoder
     steps: int
     ends: tuple[int, ...]
     banned: tuple[int, ...] = ()
     cider: Cider = UNWEIGHTED  # with the training targets' document frequencies, if known
     processors: tuple[Processor, ...] = ()
-    picker: Picker | None = None  # in place of the decoder's own choice
 
     def __post_init__(self) -> None:
-        if self.settings.min_new_tokens > self.steps:
+        if self.decoder.min_new_tokens > self.steps:
             problem = f"must be at most the longest output, {self.steps} tokens"
-            raise self.settings.error("min_new_tokens", problem)
+            raise self.decoder.error("min_new_tokens", problem)
 
     def closed(self, output: list[int]) -> list[int]:
         """An output with its end marker back on, unless it ran out of steps."""
@@ -134,56 +131,3 @@ class Search:
         outputs = [row[:length].tolist() for row, length in zip(tokens, lengths, strict=True)]
         width = self.sizes.width
         return [outputs[first : first + width] for first in range(0, self.size, width)]
-
-
-class Strategy(ABC):
-    """One decoder at work on one batch.
-
-    On a GPU, `hidden` and `choose` are captured in a CUDA graph, under the rules of `drg.graphs`.
-    """
-
-    # Without this, `choose` gets logits in place of log-probabilities, which saves a softmax.
-    normalised: ClassVar[bool] = True
-    # Whether users are shown the branches that were not chosen.
-    shows_branches: ClassVar[bool] = False
-
-    def __init__(self, search: Search) -> None:
-        self.search = search
-        self.settings = search.rules.settings
-
-    @classmethod
-    def width(cls, settings: DecodeSettings) -> int:
-        """The most branches that a sample can have."""
-        return 1
-
-    @classmethod
-    def probes(cls, settings: DecodeSettings) -> int:
-        """How many tokens a row has the model try, before it keeps one."""
-        return 0
-
-    def hidden(self) -> Tensor:
-        """The rows' last hidden states, at any step but the first."""
-        search, before = self.search, self.search.step - 1
-        latest = search.tokens[search.rows, before][:, None].clamp_(min=0)
-        return search.session.extend(search.paths(before), latest)[:, 0]
-
-    @abstractmethod
-    def choose(self, scores: Tensor) -> Tensor:
-        """The next token of each row, given scores [rows, vocabulary]."""
-
-    def goes_on(self, step: int) -> bool:
-        """Between steps: leave out the rows that are done, and say whether any is not."""
-        return self.search.narrow(~self.search.ended)
-
-    def candidates(self) -> list[list[list[int]]]:
-        """At the end: each sample's outputs."""
-        return self.search.branches()
-
-    def unsettled(self) -> list[int]:
-        """At the end: the samples to decode again, since static steps were not enough for them."""
-        return []
-
-    @classmethod
-    def best(cls, found: list[list[list[int]]], rules: Rules) -> list[int]:
-        """For each sample's candidates, the one to keep."""
-        return [0] * len(found)

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from drg.data.samples import Sample
+from drg.decoding import Decoder
 from drg.decoding.search import Rules
 from drg.decoding.session import Predictor, Prompt
 from drg.metrics.cider import UNWEIGHTED, Cider
 from drg.models.families import Family
 from drg.models.features import FeatureCache
 from drg.models.vocabulary import Vocabulary
-from drg.settings import DecodeSettings
 
 # From prompts to the outputs drawn for each in turn, and their differentiable log-probabilities.
 Policy: TypeAlias = Callable[[list[Prompt]], tuple[list[list[int]], Tensor]]
@@ -58,7 +58,8 @@ class ReportModel(nn.Module, ABC):
         targets, cut = self.vocabulary.encode_up_to(texts, self.settings.limits.target)
         return [[*target, self.vocabulary.end] for target in targets], cut
 
-    def rules(self, settings: DecodeSettings) -> Rules:
-        steps = settings.max_new_tokens or self.settings.limits.target
+    def rules(self, decoder: Decoder) -> Rules:
+        steps = decoder.max_new_tokens or self.settings.limits.target
         banned = self.vocabulary.banned(self.outputs)
-        return Rules(settings, steps, (self.vocabulary.end,), banned, self.cider)
+        processors = tuple(decoder.processors(self.vocabulary.tokenizer))
+        return Rules(decoder, steps, (self.vocabulary.end,), banned, self.cider, processors)

@@ -15,12 +15,13 @@ from typing import Any
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 
+from drg.decoding import Decoder
 from drg.errors import InputError
 from drg.hub import fetch_if_it_has
 from drg.metrics.cider import Cider
 from drg.models.base import ReportModel
 from drg.models.families import Family
-from drg.settings import DecodeSettings, Recipe
+from drg.settings import Recipe
 
 FORMAT = 1
 _CARD = "drg.json"
@@ -41,7 +42,7 @@ def save(members: Sequence[ReportModel], recipe: Recipe, folder: Path) -> None:
     )
 
 
-def load(name: str | Path) -> tuple[list[ReportModel], DecodeSettings]:
+def load(name: str | Path) -> tuple[list[ReportModel], Decoder]:
     """A checkpoint's members and default decoder. A foreign text model gets default settings."""
     name = fetch_if_it_has(name, _CARD)
     card = _read_card(Path(name))
@@ -54,10 +55,10 @@ def load(name: str | Path) -> tuple[list[ReportModel], DecodeSettings]:
                 load_model(members[-1], Path(name, _MEMBER.format(number)))
         except (OSError, SafetensorError) as error:
             raise InputError(f"{name} is not a whole checkpoint: {error}") from error
-    return members, DecodeSettings.build(card["decode"])
+    return members, Decoder.build(card["decode"])
 
 
-def export(checkpoint: Path, settings: DecodeSettings, folder: Path) -> None:
+def export(checkpoint: Path, settings: Decoder, folder: Path) -> None:
     """Copy a checkpoint into a new or empty folder, with `settings` as its default decoder."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists; name a new or empty folder")

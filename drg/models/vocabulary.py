@@ -19,7 +19,7 @@ class Vocabulary:
     """A sample is `opening source cue target end`."""
 
     def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
+        self.tokenizer = tokenizer
         self.backend: Tokenizer = tokenizer.backend_tokenizer
         self.backend.no_padding()
         self.backend.no_truncation()
@@ -56,7 +56,7 @@ class Vocabulary:
         if not added:
             return self
         # The generic class, since a model's own would rebuild the stock tokenizer on loading.
-        markers = self._tokenizer.special_tokens_map
+        markers = self.tokenizer.special_tokens_map
         return type(self)(PreTrainedTokenizerFast(tokenizer_object=backend, **markers))
 
     def frame(self, encoder: bool) -> tuple[list[int], list[int]]:
@@ -67,7 +67,7 @@ class Vocabulary:
         return before, self.cue if self.cue == [self.end] else [*self.cue, self.end]
 
     def save(self, folder: Path) -> None:
-        self._tokenizer.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Vocabulary) and self.backend.to_str() == other.backend.to_str()

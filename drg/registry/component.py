@@ -38,6 +38,8 @@ class Component(Settings):
     _source: ClassVar[str | None]
 
     def __init_subclass__(cls, name: str | None = None) -> None:
+        if "__annotations__" in vars(cls):
+            cls.__annotations__ = inspect.get_annotations(cls, eval_str=True)
         if not cls.is_built_in():
             _check_fields(cls)
         _inherit_bounds(cls)
@@ -155,7 +157,6 @@ def _check_fields(cls: type[Component]) -> None:
             f"{cls.__name__} cannot have an __init__; declare its settings as fields, "
             "and make whatever else it needs in a functools.cached_property"
         )
-    cls.__annotations__ = inspect.get_annotations(cls, eval_str=True)
     inherited = {spec.name for spec in cls.declared()}
     for key, kind in list(cls.__annotations__.items()):
         if ClassVar in (kind, getattr(kind, "__origin__", None)):

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from drg.decoding import Greedy
 from drg.decoding.engine import inference, search_batch
-from drg.decoding.greedy import Greedy
 from drg.decoding.session import Prompt
 from drg.decoding.workspace import Workspace
 from drg.hardware import dtype_of
 from drg.metrics.cider import Cider
 from drg.models.base import ReportModel
-from drg.settings import DecodeSettings, TrainSettings
+from drg.settings import TrainSettings
 from drg.training.stage import Batch, Stage
 
 DRAWS = 5
@@ -34,8 +34,8 @@ class Scst:
         self.prompts = prompts
         self.targets = targets
         self.cider = Cider(targets)
-        self.drawing = model.rules(DecodeSettings())
-        self.greedy = model.rules(DecodeSettings(trigram_penalty=settings.scst_penalty))
+        self.drawing = model.rules(Greedy())
+        self.greedy = model.rules(Greedy(trigram_penalty=settings.scst_penalty))
         self.frozen = model.predictor(dtype_of(settings.precision, model.device))
         self.rollouts = model.policy(self.frozen, self.drawing, DRAWS)
         self._workspace = Workspace(model.device)
@@ -50,7 +50,7 @@ class Scst:
         prompts = [self.prompts[index] for index in batch.layout]
         self.frozen.refresh()
         with inference(self.frozen.device):
-            greedy = search_batch(self.frozen, prompts, self.greedy, Greedy, self._workspace)
+            greedy = search_batch(self.frozen, prompts, self.greedy, self._workspace)
         baselines = [self.greedy.closed(output) for (output,) in greedy.candidates()]
         drawn, log_probs = self.rollouts(prompts)
 

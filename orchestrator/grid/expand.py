@@ -6,24 +6,25 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from drg.decoding import Decoder
 from drg.errors import InputError, SettingError, suggest
 from drg.models.families import Family
 from drg.registry import Settings, discover
-from drg.settings import DecodeSettings, Recipe, TrainSettings
+from drg.settings import Recipe, TrainSettings
 from orchestrator.grid.document import Document, Key, dotted
 from orchestrator.grid.exclude import Exclusions
 
 MAX_CELLS = 50_000
 
 SECTIONS: dict[str, type[Settings]] = {
-    section.section: section for section in (Family, TrainSettings, DecodeSettings)
+    section.section: section for section in (Family, TrainSettings, Decoder)
 }
 
 
 @dataclass(frozen=True)
 class Cell:
     recipe: Recipe
-    decode: DecodeSettings
+    decode: Decoder
 
 
 class _Block:
@@ -131,12 +132,12 @@ def _recipes(models: list[_Block], trains: list[_Block], rules: Exclusions) -> d
     return dict(found.values())
 
 
-def _decoders(blocks: list[_Block]) -> list[DecodeSettings]:
-    found: dict[str, DecodeSettings] = {}
+def _decoders(blocks: list[_Block]) -> list[Decoder]:
+    found: dict[str, Decoder] = {}
     for block in blocks:
         for given in block.points():
             try:
-                settings = DecodeSettings.build(given)
+                settings = Decoder.build(given)
             except SettingError as error:
                 raise block.error(error.key.partition(".")[2], error.problem) from None
             block.note_use(settings)

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 import pandas as pd
 
-from drg.settings import Value
+from drg.registry import Value
 from orchestrator.results import formatting
 from orchestrator.results.ranking import Ranking
 from orchestrator.settings import Settings, spell

@@ -5,9 +5,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from drg.data import PairedTexts
+from drg.decoding import Decoder
 from drg.errors import InputError
 from drg.metrics import References, ScoreSettings, corpus_scores, health, intervals, tokenize
-from drg.settings import DECODERS
 from orchestrator.output import note
 from orchestrator.results.flags import raised_flags
 from orchestrator.store import Store, imported, queries, writing
@@ -15,7 +15,7 @@ from orchestrator.store.records import SplitResult
 from workers.jobs.score import Scores
 
 NEW_SWEEP = "imported"
-_TAKEN_NAMES = {*DECODERS, "constant", "nearest", "shuffled", "best"}
+_TAKEN_NAMES = {*Decoder.registered(), "constant", "nearest", "shuffled", "best"}
 
 
 def score_outputs(

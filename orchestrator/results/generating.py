@@ -54,7 +54,7 @@ def _outputs(
 ) -> Iterator[tuple[str, str]]:
     from drg.generator import load
 
-    note(f"Writing {len(samples):,} reports with {trial.decode.decoder}.")
+    note(f"Writing {len(samples):,} reports with {trial.decode.name}.")
     generator = load(checkpoint)
     done, cut, size, said = 0, 0, _FIRST_PART, -math.inf
     while part := samples[done : done + size]:

@@ -8,9 +8,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from drg.decoding import Decoder
 from drg.errors import InputError
 from drg.models.families import Family
-from drg.settings import DecodeSettings
 from orchestrator.results.naming import find_trial
 from orchestrator.store import Store, queries
 from workers import checkpoints
@@ -21,7 +21,7 @@ from workers.storage import Location
 class TrialModel:
     trial_id: str
     model: Family
-    decode: DecodeSettings
+    decode: Decoder
     checkpoint: Location
     weights: str
     columns: Mapping[str, Any]  # that its grid read, keyed like the `data` section
@@ -53,7 +53,7 @@ def find_trained(store: Store, name: str, sweep: str | None = None) -> TrialMode
     return TrialModel(
         trial.id,
         Family.build(model.settings["model"]),
-        DecodeSettings.build(trial.settings),
+        Decoder.build(trial.settings),
         Location(model.checkpoint),
         model.weights,
         (trial.details or {}).get("columns") or _grid_columns(store, trial),

@@ -8,7 +8,8 @@ from pathlib import Path
 from drg.data import Dataset, load
 from drg.models.families import ImageFamily
 from drg.models.fitting import fit_to_data
-from drg.settings import Recipe, Value
+from drg.registry import Value
+from drg.settings import Recipe
 from orchestrator.grid import Grid
 from orchestrator.grid.loading import blame
 from orchestrator.output import note

@@ -6,8 +6,9 @@ import pytest
 import torch
 
 import drg
+from drg.decoding import Decoder
 from drg.models.families import Family
-from drg.settings import DECODERS, Recipe
+from drg.settings import Recipe
 from drg.training import resume
 from drg.training.run import train
 from tests.drg import pictures, tiny
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.cuda
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "qwen2"])
-@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("decoder", sorted(Decoder.registered()))
 def test_the_gpu_decodes_as_the_cpu_does(kind, decoder):
     model, prompts = tiny.causal_lm(kind), tiny.prompts(40)
     on_cpu = drg.decode(model, prompts, decoder=decoder, max_new_tokens=20)
@@ -24,7 +25,9 @@ def test_the_gpu_decodes_as_the_cpu_does(kind, decoder):
     assert sum(a == b for a, b in zip(on_cpu, on_gpu, strict=True)) >= 39
 
 
-@pytest.mark.parametrize("decoder", [name for name in DECODERS if name != "dcs"])
+@pytest.mark.parametrize(
+    "decoder", [name for name in sorted(Decoder.registered()) if name != "dcs"]
+)
 def test_decoding_does_not_wait_for_each_token(decoder):
     model = tiny.causal_lm().cuda()
 

@@ -2,8 +2,9 @@ import shutil
 
 import pytest
 
+from drg.decoding import Decoder
 from drg.errors import SettingError
-from drg.settings import DecodeSettings, Recipe
+from drg.settings import Recipe
 
 
 def test_equal_numbers_name_equal_work():
@@ -12,7 +13,9 @@ def test_equal_numbers_name_equal_work():
 
 
 def test_settings_that_do_nothing_stay_out_of_the_identity():
-    assert DecodeSettings(decoder="gs", rho=0.7, seed=3, trigram_penalty=0).identity() == {
+    assert Decoder.build(
+        {"decoder": "gs", "rho": 0.7, "seed": 3, "trigram_penalty": 0}
+    ).identity() == {
         "version": 1,
         "decoder": "gs",
         "precision": "auto",

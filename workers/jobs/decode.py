@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from drg.data import Dataset, Sample
-from drg.settings import DecodeSettings
+from drg.decoding import Decoder
 from workers import checkpoints
 from workers.checkpoints import Checkpoint
 from workers.ids import content_id
@@ -36,10 +36,10 @@ class Decode(Job[Checkpoint, TrialOutputs]):
     kind = "decode"
     plural = "trials"
     model: Train  # whose recipe also brings a plugin's family to the worker
-    settings: DecodeSettings
+    settings: Decoder
 
     @classmethod
-    def of(cls, model: Train, settings: DecodeSettings, data: Dataset) -> Self:
+    def of(cls, model: Train, settings: Decoder, data: Dataset) -> Self:
         key = content_id("trial", model.id, settings.identity(), data.digests)
         return cls(key, model, settings)
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
+from drg.decoding import Decoder
 from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
 from drg.decoding.session import Prompt
@@ -16,7 +17,6 @@ from drg.models.families import Family
 from drg.models.text.sessions import TextPredictor
 from drg.models.text.support import require_supported
 from drg.models.text.trunk import Trunk
-from drg.settings import DecodeSettings
 
 
 def decode(
@@ -31,8 +31,12 @@ def decode(
     `settings` are those of a grid's `decode` section. Unless they say otherwise, the model runs in
     its own precision and stops at its own end markers. It is left as it was found.
     """
-    chosen = DecodeSettings.build(settings)
+    chosen = Decoder.build(settings)
     chosen.refuse_unused(settings)
+    if chosen.picks:
+        raise chosen.error(
+            "decoder", f"{chosen.name} picks among texts; use drg.load(...).generate"
+        )
     require_supported(model)
     dtype = dtype_of(chosen.precision, model.device) if "precision" in settings else model.dtype
     trunk = Trunk(model, dtype)
@@ -42,7 +46,8 @@ def decode(
     known = [end for end in ends if 0 <= end < trunk.config.vocab_size]
     if known != ends and eos_token_id is not None:
         raise InputError(f"eos_token_id is outside 0 to {trunk.config.vocab_size - 1}")
-    rules = Rules(chosen, chosen.max_new_tokens or Family.least_limits.target, tuple(known))
+    steps = chosen.max_new_tokens or Family.least_limits.target
+    rules = Rules(chosen, steps, tuple(known), processors=tuple(chosen.processors(None)))
     checked = [
         _checked(number, prompt, trunk, rules.steps) for number, prompt in enumerate(prompts)
     ]

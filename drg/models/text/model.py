@@ -13,6 +13,7 @@ from transformers import (
 )
 
 from drg.data.samples import Sample
+from drg.decoding import Decoder
 from drg.decoding.ancestral import draw
 from drg.decoding.engine import inference
 from drg.decoding.search import Rules
@@ -29,7 +30,6 @@ from drg.models.text.support import require_supported
 from drg.models.text.trunk import Trunk
 from drg.models.tokenization import texts_of
 from drg.models.vocabulary import Vocabulary
-from drg.settings import DecodeSettings
 
 # The names under which architectures keep their dropout rates.
 _DROPOUTS = (
@@ -93,10 +93,10 @@ class TextModel(ReportModel):
         encoded, cut = self.vocabulary.encode_up_to(sources, self.settings.limits.source)
         return [(*self._before, *ids, *self._after) for ids in encoded], cut
 
-    def rules(self, settings: DecodeSettings) -> Rules:
-        rules = super().rules(settings)
+    def rules(self, decoder: Decoder) -> Rules:
+        rules = super().rules(decoder)
         if rules.steps > self._room:
-            raise settings.error("max_new_tokens", f"must be at most {self._room} for this model")
+            raise decoder.error("max_new_tokens", f"must be at most {self._room} for this model")
         return rules
 
     def predictor(self, dtype: torch.dtype | None) -> TextPredictor:

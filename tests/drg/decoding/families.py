@@ -2,6 +2,7 @@
 
 import torch
 
+from drg.decoding import Decoder
 from drg.decoding.ensemble import EnsemblePredictor
 from drg.decoding.search import Rules
 from drg.models.families import XLinear
@@ -12,7 +13,6 @@ from drg.models.image.xlinear import XLinearNetwork
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.models.text.sessions import TextPredictor
 from drg.models.text.trunk import Trunk
-from drg.settings import DecodeSettings
 from tests.drg import tiny
 from tests.drg.tiny import END
 
@@ -26,7 +26,7 @@ def prompts(count, seed=0):
 
 def rules(decoder, steps=12, ends=(END,), **settings):
     sizes = {"k": 3, "beam_size": 3, "draws": 4, "rho": 0.3, "top_p": 0.9}
-    return Rules(DecodeSettings(decoder=decoder, **sizes | settings), steps, ends, banned=(0,))
+    return Rules(Decoder.build(dict(decoder=decoder, **sizes | settings)), steps, ends, banned=(0,))
 
 
 def _maps(prompts):

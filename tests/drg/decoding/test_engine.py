@@ -5,16 +5,16 @@ import pytest
 import torch
 
 import drg
+from drg.decoding import Decoder
 from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
 from drg.errors import DrgError, InputError
 from drg.models.text.sessions import CausalSession, TextPredictor
 from drg.models.text.trunk import Trunk
-from drg.settings import DECODERS, DecodeSettings
 from tests.drg import tiny
 
 PROMPTS = tiny.prompts(21)
-every_decoder = pytest.mark.parametrize("decoder", DECODERS)
+every_decoder = pytest.mark.parametrize("decoder", sorted(Decoder.registered()))
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,9 @@ def test_the_seed_decides_the_draws(model, decoder):
 
 @every_decoder
 def test_banned_tokens_never_appear(model, decoder):
-    rules = Rules(DecodeSettings(decoder=decoder), 6, (), banned=tuple(range(2, tiny.VOCABULARY)))
+    rules = Rules(
+        Decoder.build({"decoder": decoder}), 6, (), banned=tuple(range(2, tiny.VOCABULARY))
+    )
     outputs = decode_all(TextPredictor(Trunk(model)), list(map(tuple, PROMPTS)), rules)
     assert {t for output in outputs for branch in output.branches for t in branch} <= {0, 1}
 

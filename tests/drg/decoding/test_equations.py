@@ -4,12 +4,12 @@ import pytest
 import torch
 
 import drg
+from drg.decoding import Decoder
 from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
 from drg.decoding.session import Session
 from drg.models.text.sessions import TextPredictor
 from drg.models.text.trunk import TESTED, Trunk
-from drg.settings import DecodeSettings
 from tests.drg import tiny
 from tests.drg.decoding import oracle
 from tests.drg.tiny import END
@@ -41,7 +41,9 @@ def test_contrastive(kind):
 )
 def test_diverse_grants_forks_in_order_and_keeps_the_least_repetitive(rho, most, penalty):
     model = tiny.causal_lm()
-    settings = DecodeSettings(decoder="dcs", rho=rho, max_candidates=most, trigram_penalty=penalty)
+    settings = Decoder.build(
+        {"decoder": "dcs", "rho": rho, "max_candidates": most, "trigram_penalty": penalty}
+    )
     predictor = TextPredictor(Trunk(model, torch.float32))
     ours = decode_all(predictor, list(map(tuple, PROMPTS)), Rules(settings, 9, (END,)))
     slow = expected(model, oracle.branches, 9, END, rho=rho, most=most, penalty=penalty)
@@ -104,7 +106,7 @@ class Fixed(Session):
     ],
 )
 def test_sampling_draws_from_the_renormalised_set(probabilities, settings, shares):
-    rules = Rules(DecodeSettings(**settings), 1, ())
+    rules = Rules(Decoder.build(settings), 1, ())
     outputs = decode_all(Fixed(probabilities), [(i,) for i in range(8000)], rules)
     counts = Counter(output.tokens[0] for output in outputs)
     assert {token: n / 8000 for token, n in counts.items()} == pytest.approx(shares, abs=0.02)

@@ -5,20 +5,22 @@ import torch
 from transformers import NoRepeatNGramLogitsProcessor
 
 from drg import graphs
+from drg.decoding import Decoder, Greedy
 from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
 from drg.errors import InputError
-from drg.settings import DECODERS, DecodeSettings
+from drg.generator import Generator
 from tests.drg import tiny
 from tests.drg.decoding.families import predictor, prompts
 from tests.drg.replay import Recorder
 from tests.drg.tiny import END
 
 PROMPTS = prompts(6)
+SIZES = {"beam_size": 3, "draws": 4, "cutoff": 0, "max_new_tokens": 6}
 
 
 def decoded(family="gpt2", decoder="gs", **hooks):
-    settings = DecodeSettings(decoder=decoder, beam_size=3, draws=4)
+    settings = Decoder.build({"decoder": decoder, "beam_size": 3, "draws": 4})
     return decode_all(predictor(family), PROMPTS, Rules(settings, 10, (END,), **hooks))
 
 
@@ -33,7 +35,7 @@ def test_a_transformers_processor_does_what_it_does_in_generate():
     assert ours != decoded()
 
 
-@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("decoder", sorted(Decoder.registered()))
 @pytest.mark.parametrize("family", ["bart", "xlinear"])
 def test_a_processor_sees_each_branchs_own_tokens_under_every_decoder(family, decoder):
     def never_twice(input_ids, scores):
@@ -68,21 +70,38 @@ def test_a_faulty_processor_is_named(processor, message):
         decoded(processors=(processor,))
 
 
-@pytest.mark.parametrize("decoder", ["beam", "dcs", "mbr"])
-def test_a_picker_chooses_among_the_candidates(decoder):
-    outputs = decoded(decoder=decoder, picker=lambda found: found.index(max(found)))
-    assert all(output.tokens == max(output.branches) for output in outputs)
-    assert [o.tokens for o in outputs] != [o.tokens for o in decoded(decoder=decoder)]
+def picking(base, pick):
+    return type("Picking", (Decoder.registered()[base],), {"pick": pick}).take(SIZES)
 
 
-def test_a_picker_gets_beams_that_ran_to_their_end():
-    for output in decoded(decoder="beam", picker=lambda found: 0):
-        assert len(set(map(tuple, output.branches))) == 3
-    first = [output.tokens for output in decoded(decoder="beam", picker=lambda found: 0)]
-    assert first == [output.tokens for output in decoded(decoder="beam")]
+@pytest.fixture(scope="module")
+def generator():
+    torch.manual_seed(0)
+    return Generator([tiny.recipe().model.create(tiny.samples())], Greedy())
+
+
+@pytest.mark.parametrize("base", ["beam", "mbr"])
+def test_a_decoder_picks_among_texts_and_knows_the_source(generator, base):
+    samples, sources = tiny.samples()[:4], []
+
+    def last(self, candidates, source):
+        sources.append(source)
+        return candidates.index(max(candidates))
+
+    done = generator.run(samples, picking(base, last))
+    assert done.outputs == list(map(max, done.candidates))
+    assert any(len(set(candidates)) > 1 for candidates in done.candidates)
+    assert sources == [sample.source for sample in samples]
+
+
+def test_a_decoder_that_picks_gets_beams_that_ran_to_their_end():
+    rules = Rules(picking("beam", lambda *_: 0), 10, (END,))
+    outputs = decode_all(predictor("gpt2"), PROMPTS, rules)
+    assert all(len(set(map(tuple, output.branches))) == 3 for output in outputs)
+    assert [o.tokens for o in outputs] == [o.tokens for o in decoded(decoder="beam")]
 
 
 @pytest.mark.parametrize("index", [-1, 9, None])
-def test_a_picker_must_name_a_candidate(index):
+def test_a_decoder_must_pick_a_candidate(generator, index):
     with pytest.raises(InputError, match="index of one of its 4"):
-        decoded(decoder="mbr", picker=lambda found: index)
+        generator.run(tiny.samples()[:1], picking("mbr", lambda *_: index))

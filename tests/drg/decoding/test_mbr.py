@@ -5,15 +5,14 @@ import pytest
 import torch
 
 import drg
+from drg.decoding import Decoder
 from drg.decoding.batches import decode_all
 from drg.decoding.engine import search_batch
 from drg.decoding.ensemble import EnsemblePredictor
-from drg.decoding.mbr import Mbr
 from drg.decoding.search import Rules
 from drg.metrics.cider import Cider
 from drg.models.text.sessions import TextPredictor
 from drg.models.text.trunk import Trunk
-from drg.settings import DecodeSettings
 from tests.drg import tiny
 from tests.drg.decoding import oracle
 from tests.drg.decoding.test_equations import Fixed
@@ -29,7 +28,9 @@ def predictor(model):
 @pytest.mark.parametrize(("bonus", "weight"), [(0, 0), (0.1, 0), (0, 3)])
 def test_the_draw_with_the_highest_expected_cider_is_kept(bonus, weight):
     model, cider = predictor(tiny.causal_lm()), Cider(tiny.prompts(200, seed=1))
-    settings = DecodeSettings(decoder="mbr", draws=9, length_bonus=bonus, repetition_weight=weight)
+    settings = Decoder.build(
+        {"decoder": "mbr", "draws": 9, "length_bonus": bonus, "repetition_weight": weight}
+    )
     rules = Rules(settings, 12, (END,), cider=cider)
 
     def merit(draws, index):
@@ -39,7 +40,7 @@ def test_the_draw_with_the_highest_expected_cider_is_kept(bonus, weight):
         return (cider.score([output] * 8, others).mean() + 1e-9) * scale
 
     with torch.inference_mode():
-        found = search_batch(model, PROMPTS, rules, Mbr).search.branches()
+        found = search_batch(model, PROMPTS, rules).search.branches()
     assert all(len(draws) == 9 and len(set(map(tuple, draws))) > 1 for draws in found)
     for draws, output in zip(found, decode_all(model, PROMPTS, rules), strict=True):
         best = max(merit(draws, index) for index in range(9))
@@ -48,8 +49,8 @@ def test_the_draw_with_the_highest_expected_cider_is_kept(bonus, weight):
 
 @pytest.mark.parametrize(("cutoff", "shares"), [(0.2, {1: 2 / 3, 3: 1 / 3}), (0.9, {1: 1})])
 def test_draws_leave_out_the_tokens_under_the_cutoff(cutoff, shares):
-    rules = Rules(DecodeSettings(decoder="mbr", cutoff=cutoff, draws=200), 1, ())
-    search = search_batch(Fixed([0.1, 0.5, 0.15, 0.25]), [(i,) for i in range(40)], rules, Mbr)
+    rules = Rules(Decoder.build({"decoder": "mbr", "cutoff": cutoff, "draws": 200}), 1, ())
+    search = search_batch(Fixed([0.1, 0.5, 0.15, 0.25]), [(i,) for i in range(40)], rules)
     counts = Counter(draw[0] for draws in search.search.branches() for draw in draws)
     assert {token: n / 8000 for token, n in counts.items()} == pytest.approx(shares, abs=0.02)
 
@@ -83,7 +84,7 @@ def test_an_ensemble_decodes_by_mean_probability_and_mean_likeness():
         return run
 
     def ours(**settings):
-        rules = Rules(DecodeSettings(**settings), 6, (END,))
+        rules = Rules(Decoder.build(settings), 6, (END,))
         return decode_all(EnsemblePredictor(list(map(predictor, models))), PROMPTS, rules)
 
     slow = [oracle.beam(forward(prompt), 6, END, 2) for prompt in PROMPTS]

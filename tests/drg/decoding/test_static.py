@@ -4,16 +4,15 @@ import pytest
 import torch
 
 from drg import graphs
-from drg.decoding import sampling
+from drg.decoding import Decoder, nucleus
 from drg.decoding.batches import decode_all
 from drg.decoding.engine import STRIDE
 from drg.decoding.workspace import Workspace
-from drg.settings import DECODERS
 from tests.drg.decoding.families import FAMILIES, predictor, prompts, rules
 from tests.drg.replay import Recorder, traced
 
 CPU = torch.device("cpu")
-every_decoder = pytest.mark.parametrize("decoder", DECODERS)
+every_decoder = pytest.mark.parametrize("decoder", sorted(Decoder.registered()))
 
 
 class Counting(Recorder):
@@ -112,7 +111,7 @@ def test_a_step_has_few_operations_and_copies_no_cache(backend, family, decoder,
 def test_a_nucleus_wider_than_a_static_step_sorts_is_drawn_again(monkeypatch):
     job = prompts(12), rules("ns", steps=4)
     expected = decode_all(predictor("gpt2"), *job)
-    monkeypatch.setattr(sampling, "STATIC_NUCLEUS", 7)
+    monkeypatch.setattr(nucleus, "STATIC_NUCLEUS", 7)
     with graphs.using(Recorder):
         assert decode_all(predictor("gpt2"), *job) == expected
 

@@ -5,6 +5,7 @@ import torch
 from torch.nn import functional
 
 import drg
+from drg.decoding import Decoder, Greedy
 from drg.decoding.ancestral import draw
 from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
@@ -13,7 +14,7 @@ from drg.models.features import FeatureCache
 from drg.models.image.session import ImagePredictor
 from drg.models.image.topdown import TopDownNetwork
 from drg.models.image.xlinear import Block, XLinearNetwork
-from drg.settings import DECODERS, DecodeSettings, Recipe
+from drg.settings import Recipe
 from drg.training.run import train
 from drg.training.teacher import TeacherForcing, own_share
 from tests.drg import pictures, tiny
@@ -96,7 +97,7 @@ def test_the_block_follows_its_equations():
 @torch.no_grad()
 def test_decoders_follow_their_equations(network):
     def ours(**settings):
-        rules = Rules(DecodeSettings(**settings), 6, (END,))
+        rules = Rules(Decoder.build(settings), 6, (END,))
         return [
             o.branches for o in decode_all(ImagePredictor(network, maps, OPENING), PROMPTS, rules)
         ]
@@ -119,7 +120,7 @@ def test_teacher_forcing_has_the_gradients_of_a_plain_loop(network):
 
 
 def test_draws_carry_the_gradients_of_their_log_probabilities(network):
-    rules = Rules(DecodeSettings(), 5, (END,))
+    rules = Rules(Greedy(), 5, (END,))
     network.head.bias.data[END] += 4
     outputs, log_probs = draw(ImagePredictor(network, maps, OPENING), PROMPTS[:3], rules, 4)
     slow = torch.stack([slow_log_prob(network, i // 4, output) for i, output in enumerate(outputs)])
@@ -146,6 +147,6 @@ def test_a_trained_model_reads_its_images(tmp_path, family):
     generator = drg.load(tmp_path / "scst")
     paths = [samples[0].images[0].path, *([i.path for i in s.images] for s in samples[1:3])]
     assert generator.generate(paths, decoder="beam") == list(pictures.REPORTS.values())
-    for decoder in DECODERS:
+    for decoder in sorted(Decoder.registered()):
         settings = replace(generator.defaults, decoder=decoder)
         assert all(generator.run(samples, settings, cache).outputs)

@@ -12,11 +12,12 @@ import pytest
 
 import drg
 from drg.data import Image, Sample
+from drg.decoding import Greedy
 from drg.models.checkpoint import FORMAT
 from drg.models.families import Family
 from drg.models.features import FeatureCache
 from drg.models.image.preprocessing import Preprocessing
-from drg.settings import DecodeSettings, Recipe
+from drg.settings import Recipe
 from drg.training.run import train
 
 # A pretrained model is saved as those from scratch are.
@@ -45,7 +46,7 @@ def test_this_format_is_saved():
 @pytest.mark.parametrize("saved", sorted(SAVED.glob("*.tar.xz")), ids=lambda path: path.name)
 def test_a_saved_checkpoint_writes_its_reports(saved, tmp_path):
     shutil.unpack_archive(saved, tmp_path, filter="data")
-    assert drg.load(tmp_path).run(SAMPLES, DecodeSettings(), FEATURES).outputs == TARGETS
+    assert drg.load(tmp_path).run(SAMPLES, Greedy(), FEATURES).outputs == TARGETS
 
 
 if __name__ == "__main__":

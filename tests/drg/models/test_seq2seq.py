@@ -5,6 +5,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import drg
+from drg.decoding import Decoder
 from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
 from drg.errors import InputError
@@ -12,7 +13,7 @@ from drg.losses.contrastive import simcse
 from drg.models.text.likelihood import sequence_log_probs
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.models.text.sessions import TextPredictor
-from drg.settings import DECODERS, DecodeSettings, TrainSettings
+from drg.settings import TrainSettings
 from drg.training.clpce import Clpce
 from drg.training.run import train
 from tests.drg import tiny
@@ -78,7 +79,7 @@ def test_the_contrastive_loss_pools_the_decoder_over_a_target_without_its_source
 
 def decoded(model, steps, **settings):
     predictor = TextPredictor(Seq2SeqTrunk(model, torch.float32))
-    return decode_all(predictor, PROMPTS[:4], Rules(DecodeSettings(**settings), steps, (END,)))
+    return decode_all(predictor, PROMPTS[:4], Rules(Decoder.build(settings), steps, (END,)))
 
 
 def test_decoders_follow_their_equations(model):
@@ -100,7 +101,7 @@ def test_bart_learns_with_every_decoder_and_is_saved_as_a_plain_folder(tmp_path)
     samples = tiny.samples()
     train(tiny.recipe({"family": "bart"}, beta=0.1, epochs=40), samples, tmp_path)
     sources, targets = [s.source for s in samples[:3]], [s.target for s in samples[:3]]
-    for decoder in DECODERS.keys() - {"tks"}:
+    for decoder in Decoder.registered().keys() - {"tks"}:
         assert drg.load(tmp_path).generate(sources, decoder=decoder) == targets
     tokenizer = AutoTokenizer.from_pretrained(tmp_path)
     prompt = [tokenizer.cls_token_id, *tokenizer.encode(sources[2]), tokenizer.sep_token_id]

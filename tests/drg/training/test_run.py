@@ -8,10 +8,11 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import drg
 from drg.data.samples import Sample
+from drg.decoding import Decoder, Greedy
 from drg.errors import DrgError, InputError
 from drg.generator import export
 from drg.hub import folder_digest
-from drg.settings import DECODERS, DecodeSettings, Recipe
+from drg.settings import Recipe
 from drg.training import resume
 from drg.training.run import combine, train
 from drg.training.stage import linear_schedule, noam_schedule
@@ -43,17 +44,21 @@ def test_a_checkpoint_is_a_plain_transformers_folder(trained):
 
 
 def test_an_export_keeps_its_decoder(trained, tmp_path):
-    export(trained, DecodeSettings(decoder="dcs", rho=0.3, max_new_tokens=1), tmp_path / "out")
+    export(
+        trained,
+        Decoder.build({"decoder": "dcs", "rho": 0.3, "max_new_tokens": 1}),
+        tmp_path / "out",
+    )
     generator = drg.load(tmp_path / "out")
     assert generator.generate(SOURCES[1:2]) == ["No"]
     assert generator.generate(SOURCES[1:2], decoder="gs", max_new_tokens=9) == TARGETS[1:2]
     with pytest.raises(InputError, match="already exists"):
-        export(trained, DecodeSettings(), tmp_path / "out")
+        export(trained, Greedy(), tmp_path / "out")
 
 
 def test_a_checkpoint_on_the_hub_keeps_its_settings(trained, tmp_path, monkeypatch):
     repository, commit = tmp_path / "models--lab--model", "0" * 40
-    export(trained, DecodeSettings(max_new_tokens=1), repository / "snapshots" / commit)
+    export(trained, Greedy(max_new_tokens=1), repository / "snapshots" / commit)
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text(commit)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
@@ -62,7 +67,7 @@ def test_a_checkpoint_on_the_hub_keeps_its_settings(trained, tmp_path, monkeypat
 
 
 def test_a_newer_checkpoint_is_refused(trained, tmp_path):
-    export(trained, DecodeSettings(), tmp_path)
+    export(trained, Greedy(), tmp_path)
     (tmp_path / "drg.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="format 99"):
         drg.load(tmp_path)
@@ -130,7 +135,7 @@ def test_the_seed_changes_the_weights(tmp_path):
 def test_beta_one_finishes_and_decodes(tmp_path):
     result = train(tiny.recipe(beta=1), SAMPLES[:9], tmp_path)
     assert set(result.curve[-1].parts) == {"cl"}
-    for decoder in DECODERS:
+    for decoder in sorted(Decoder.registered()):
         assert len(drg.load(tmp_path).generate(SOURCES, decoder=decoder, max_new_tokens=4)) == 3
 
 
@@ -138,7 +143,7 @@ def test_truncation_is_counted(tmp_path):
     samples = [Sample("a", "1 2 3 4", "5"), Sample("b", "1", "5 6 7"), Sample("c", "1 2 3 4", "5")]
     result = train(tiny.recipe({"max_source_tokens": 3, "max_target_tokens": 2}), samples, tmp_path)
     assert result.truncated == {"sources": 2, "targets": 1}
-    assert drg.load(tmp_path).run(samples, DecodeSettings()).truncated == 2
+    assert drg.load(tmp_path).run(samples, Greedy()).truncated == 2
 
 
 def test_divergence_is_an_error_and_leaves_no_checkpoint(tmp_path):

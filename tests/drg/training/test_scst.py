@@ -45,8 +45,8 @@ def test_the_loss_is_the_advantage_over_greedy_averaged_over_tokens(tmp_path, mo
 
 def test_only_the_baseline_is_penalised(tmp_path):
     objective = build("gpt2", tmp_path, scst_penalty=3)[1].objective
-    assert objective.greedy.settings.trigram_penalty == 3
-    assert objective.drawing.settings.trigram_penalty == 0
+    assert objective.greedy.decoder.trigram_penalty == 3
+    assert objective.drawing.decoder.trigram_penalty == 0
 
 
 def test_the_rate_follows_a_cosine_with_a_half_period_of_15_epochs(tmp_path):

@@ -22,7 +22,7 @@ def cells(grid):
     return [
         (
             cell.recipe.train.resolved()["beta"],
-            cell.decode.decoder,
+            cell.decode.name,
             cell.decode.resolved().get("rho"),
         )
         for cell in grid.cells

@@ -10,9 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 import drg
+from drg.decoding import Decoder, Greedy
 from drg.generator import Generator
 from drg.models.features import FeatureCache
-from drg.settings import DecodeSettings, Recipe
+from drg.settings import Recipe
 from drg.training.run import train
 from orchestrator.output import STYLES
 from orchestrator.store import open_store
@@ -24,7 +25,7 @@ from workers import checkpoints
 from workers.storage import Location
 
 GREEDY, SHORT, STALE, QUEUED = (letter * 16 for letter in "abcd")
-SETTINGS = {SHORT: DecodeSettings(decoder="dcs", rho=0.2, max_new_tokens=2)}
+SETTINGS = {SHORT: Decoder.build({"decoder": "dcs", "rho": 0.2, "max_new_tokens": 2})}
 
 
 def record(folder, recipe, samples, features=None, grid="", **details):
@@ -33,7 +34,7 @@ def record(folder, recipe, samples, features=None, grid="", **details):
     published = checkpoints.publish(folder / "staged", Location(str(folder)), "m")
     location, weights = published.location, published.weights
     trials = [
-        NewTrial(key, SETTINGS.get(key, DecodeSettings()).resolved(), "m")
+        NewTrial(key, SETTINGS.get(key, Greedy()).resolved(), "m")
         for key in (GREEDY, SHORT, STALE, QUEUED)
     ]
     db = str(folder / "store.db")

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, Field, dataclass, field
+from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform, get_args
@@ -29,6 +30,7 @@ class Component(Settings):
     """`class Mine(Decoder, name="mine")` registers a decoder. Its fields are its settings."""
 
     kind: ClassVar[str]  # such as "decoder"
+    home: ClassVar[str]  # the package whose import registers the built-in ones of this kind
     name: ClassVar[str]
     # Raise it when the same settings would give another result. A plugin's source is hashed too.
     version: ClassVar[int] = 1
@@ -59,6 +61,7 @@ class Component(Settings):
     @classmethod
     def registered(cls) -> dict[str, type[Self]]:
         """The loaded components of this kind, by name."""
+        import_module(cls.home)
         return {
             name: entry.component
             for (kind, name), entry in _registered.items()

@@ -19,6 +19,7 @@ class DataSettings(Choice):
 
     section: ClassVar[str] = "data"
     kind: ClassVar[str] = "format"
+    home = "drg.data.formats"
     default: ClassVar[str] = "table"
     without: ClassVar[tuple[str, ...]] = ()  # those of these keys that a format does not take
     needs_path: ClassVar[bool] = True

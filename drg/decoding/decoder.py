@@ -18,6 +18,7 @@ class Decoder(Choice):
     """Writes the likeliest token. A decoder of your own overrides `edit`, `pick` or both."""
 
     kind = "decoder"
+    home = "drg.decoding"
     section = "decode"
     default = "gs"
     needs = ("gpu",)

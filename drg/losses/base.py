@@ -32,6 +32,7 @@ class Loss(Component):
     """`weight` times the result of calling it joins the loss. The grid's key is `NAME_loss`."""
 
     kind = "loss"
+    home = "drg.losses"
     section = "train"
     # What it is called with. Only "targets" gives `Predictions` by sample, and costs CUDA graphs.
     reads: ClassVar[Literal["targets", "sources", "views"]] = "targets"

@@ -97,6 +97,7 @@ class Metric(Component):
     """Define `score` for a mean over samples, or else `measure` and `aggregate`."""
 
     kind = "metric"
+    home = "drg.metrics"
     section = "score"
     columns: ClassVar[tuple[str, ...]] = ()  # if it gives more than one score
     lower_is_better: ClassVar[bool] = False

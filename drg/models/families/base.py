@@ -23,6 +23,7 @@ class Limits(NamedTuple):
 
 class Family(Choice):
     kind = "family"
+    home = "drg.models.families"
     section = "model"
     default = "gpt2"
     needs = ("gpu",)

@@ -202,7 +202,12 @@ class _Masked(View):
         queries = self._by_sample(query).transpose(1, 2)  # [samples, heads, width, tokens, size]
         # Query heads that share keys become more queries of one head.
         sharing = query.size(1) // keys.size(1)
-        mask = self._mask[:, :, None].expand(-1, -1, sharing, -1, query.size(2), -1).flatten(2, 4)
+        by_key = (1, 1) if self.bias is None else (-1, sharing)
+        mask = (
+            self._mask.unflatten(1, by_key)
+            .expand(-1, -1, sharing, -1, query.size(2), -1)
+            .flatten(2, 4)
+        )
         folded = queries.reshape(*keys.shape[:2], -1, query.size(3))
         with nullcontext() if query.is_cpu else sdpa_kernel(_MASKED_KERNELS):
             mixed = functional.scaled_dot_product_attention(folded, keys, values, mask, scale=scale)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from drg.errors import DrgError
+from drg.registry import plugins
 from drg.training.records import Progress
 from workers import probe
 from workers.jobs.base import AnyJob, Context, Count, Memory, Workspace
@@ -52,6 +53,8 @@ class Worker:
         # A node may have joined since the cluster was checked.
         if self.version and (found := probe.version()) != self.version:
             raise DrgError(f"the node has drgctl {found}, but the driver has {self.version}")
+        # Jobs bring their plugins. A file may have been edited since, and must not be read again.
+        os.environ.pop(plugins.VARIABLE, None)
         if not self.gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         import torch

@@ -9,14 +9,19 @@ from orchestrator.store.records import NewModel, NewSweep
 from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.store.filling import SCORING, TRAINED, drgctl, model, trial
 from tests.orchestrator.store.servers import postgres
+from tests.workers.s3 import s3
 from workers.checkpoints import publish
 from workers.storage import Location
+
+__all__ = ["s3"]
 
 MODEL = model()
 
 
-@pytest.fixture
-def storage(tmp_path):
+@pytest.fixture(params=["folder", "s3"])
+def storage(request, tmp_path):
+    if request.param == "s3":
+        return Location.parse(request.getfixturevalue("s3")) / tmp_path.name
     return Location(str(tmp_path / "shared"))
 
 

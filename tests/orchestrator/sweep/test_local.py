@@ -5,17 +5,14 @@ import json
 import os
 import re
 import shutil
-import sqlite3
 import stat
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-import drg
 from tests.orchestrator.store.filling import drgctl, rows
 from tests.orchestrator.store.servers import namespace
 from tests.orchestrator.sweep.driving import (
@@ -237,30 +234,3 @@ def test_a_wider_grid_runs_only_new_cells_rebuilds_a_rotten_checkpoint_and_retri
     retrained = [row["id"] for row in query(moved, dates.format("models")) if row not in models]
     assert retrained == [rotten["id"]]
     assert undisturbed().items() <= results(moved).items()
-
-
-def test_an_ensemble_reuses_a_stored_member(moved):
-    train = GRID["train"] | {"beta": 0, "ensemble": 2}
-    with Sweep(write_grid(moved.parent, train=train, decode={"decoder": "mbr"})) as sweep:
-        [row] = [row for row in json.loads(sweep.finish()) if row["decoder"] == "mbr"]
-    assert "3 trainings and 1 trial. To run: 2 trainings and 1 trial" in sweep.stderr
-    assert row["rouge_l"] > 0.8
-    drgctl(str(moved), "report", "--out", moved.parent / "report.html")
-    assert "Training, by part of the loss" in (moved.parent / "report.html").read_text()
-    drgctl(str(moved), "export", row["trial_id"], moved.parent / "model")
-    assert len(drg.load(moved.parent / "model").members) == 2
-
-
-def test_trials_are_decoded_again_when_rebuilt_weights_differ(moved):
-    # As if the model had first been trained on a GPU, and its checkpoint were then lost.
-    [lost] = query(moved, "SELECT * FROM models WHERE beta > 0")
-    shutil.rmtree(moved / lost["checkpoint"])
-    with closing(sqlite3.connect(moved / "store.db")) as db, db:
-        for table in ("models", "trials"):
-            db.execute(f"UPDATE {table} SET weights = 'gpu' WHERE weights = ?", [lost["weights"]])
-
-    with Sweep(write_grid(moved.parent), "--no-dashboard") as sweep:
-        sweep.finish()
-    redone = query(moved, f"SELECT weights FROM trials WHERE model_id = '{lost['id']}'")
-    assert redone == [{"weights": lost["weights"]}] * 2
-    assert results(moved) == undisturbed()

@@ -1,16 +1,18 @@
 """Whole sweeps in this process, with a thread in place of Ray's workers."""
 
 import json
+import shutil
 from contextlib import contextmanager
 
 import pytest
 
+import drg
 from drg.errors import InputError
 from orchestrator.store import open_store
 from orchestrator.sweep import run
 from orchestrator.sweep.run import run_grid
 from tests.orchestrator.store.filling import drgctl, rows
-from tests.orchestrator.sweep.driving import CANARY, GRID, query, write_grid
+from tests.orchestrator.sweep.driving import CANARY, GRID, query, results, write_grid
 from workers.jobs.base import WORKERS
 
 QUICK = {"train": {"epochs": 1}, "decode": {"decoder": ["gs", "ns"], "max_new_tokens": 4}}
@@ -110,6 +112,33 @@ def test_a_failed_stage_fails_all_that_is_made_from_it(tmp_path):
 def test_a_workers_warning_is_told_once(tmp_path, monkeypatch):
     monkeypatch.setattr("drg.hardware.describe", lambda: {"warning": "no graph was captured"})
     assert sweep(write_grid(tmp_path, **QUICK)).count("no graph was captured") == 1
+
+
+def test_an_ensemble_reuses_a_stored_member(tmp_path):
+    train = GRID["train"] | {"beta": 0}
+    sweep(write_grid(tmp_path, train=train, decode={}))
+    said = sweep(write_grid(tmp_path, train=train | {"ensemble": 2}, decode={"decoder": "mbr"}))
+    assert "3 trainings and 1 trial. To run: 2 trainings and 1 trial" in said
+    [row] = [row for row in rows("", "leaderboard") if row["decoder"] == "mbr"]
+    assert row["rouge_l"] > 0.8
+    drgctl("", "report")
+    assert "Training, by part of the loss" in (tmp_path / "report.html").read_text()
+    drgctl("", "export", row["trial_id"], tmp_path / "model")
+    assert len(drg.load(tmp_path / "model").members) == 2
+
+
+@pytest.mark.parametrize("same_weights", [True, False])
+def test_a_rebuilt_model_is_decoded_again_only_if_it_differs(tmp_path, on_workers, same_weights):
+    sweep(grid := write_grid(tmp_path, **QUICK))
+    before = results(""), values("cider")
+    shutil.rmtree(tmp_path / "drg-runs" / "models")
+    with open_store() as store, store.engine.begin() as db:
+        for table in () if same_weights else ("models", "trials"):
+            # As if the model had first been trained on a GPU.
+            db.exec_driver_sql(f"UPDATE {table} SET weights = 'gpu' WHERE weights IS NOT NULL")
+    sweep(grid)
+    assert on_workers[1] == ["train"] + ["decode"] * (0 if same_weights else 2)
+    assert (results(""), sorted(values("cider"))) == (before[0], sorted(before[1]))
 
 
 def test_a_mapping_runs_like_a_file(tmp_path, on_workers):

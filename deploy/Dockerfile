@@ -1,8 +1,8 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t drgctl .
 FROM python:3.12-slim-bookworm
 
-# Java runs METEOR, and KubeRay's health checks call wget. On a GPU, PyTorch runs some
-# operations through Triton, which compiles C.
+# Java runs METEOR, and KubeRay's health checks call wget. On a GPU, torch.compile and a plugin's
+# Triton kernels need a C compiler.
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends default-jre-headless gcc libc6-dev wget \

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import drg
+from drg.doctor.checks import check_gpus
+from drg.doctor.machine import Machine
 from workers.storage import Location
 
 
@@ -14,6 +16,7 @@ class Findings:
     version: str
     storage_error: str | None
     missing: list[Path]
+    gpu_error: str | None
 
 
 def version() -> str:
@@ -25,7 +28,7 @@ def version() -> str:
     return f"{drg.__version__}+{digest.hexdigest()[:8]}"
 
 
-def probe(marker: Location, paths: Sequence[Path]) -> Findings:
+def probe(marker: Location, paths: Sequence[Path], gpus: bool) -> Findings:
     """Look for the driver's marker in storage, write beside it, and look for these paths."""
     error = None
     try:
@@ -35,4 +38,7 @@ def probe(marker: Location, paths: Sequence[Path]) -> Findings:
             error = "a file that the driver wrote there is not visible"
     except OSError as problem:
         error = str(problem)
-    return Findings(version(), error, [path for path in paths if not path.exists()])
+    missing = [path for path in paths if not path.exists()]
+    checks = check_gpus(Machine.read()) if gpus else ()
+    faults = (f"{check.detail}; {check.remedy}" for check in checks if check.failed)
+    return Findings(version(), error, missing, next(faults, None))

@@ -72,13 +72,15 @@ def wait_for_room(allocation: Allocation) -> None:
 
 
 def check_nodes(allocation: Allocation, storage: Location, paths: Sequence[Path]) -> None:
-    """Every node that may get a trial must have this code, the storage and these paths."""
+    """Every node that may get a trial needs this code, the storage, these paths and sound GPUs."""
     marker = storage / f"probe-{uuid.uuid4().hex}"
     (marker / "driver").write(b"")
     try:
-        remote = ray.remote(num_cpus=0, max_retries=0)(probe)
+        gpus = allocation.gpus > 0
+        # A process that has started CUDA would ignore the GPU that Ray gives it for a trial.
+        remote = ray.remote(num_cpus=0, max_retries=0, max_calls=int(gpus))(probe)
         probes = [
-            (node, remote.options(scheduling_strategy=_on(node)).remote(marker, paths))
+            (node, remote.options(scheduling_strategy=_on(node)).remote(marker, paths, gpus))
             for node in ray.nodes()
             if node["Alive"] and allocation.slots_on(_resources(node))
         ]
@@ -107,7 +109,7 @@ def _problem(pending: Any, storage: Location) -> str | None:
         )
     if findings.missing:
         return f"cannot see {findings.missing[0]}; mount it on every node, at the same path"
-    return None
+    return findings.gpu_error and f"cannot use its GPUs: {findings.gpu_error}"
 
 
 def _check_address(address: str) -> None:

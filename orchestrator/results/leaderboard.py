@@ -46,7 +46,7 @@ class Leaderboard:
 
 def leaderboard(store: Store, query: Query) -> Leaderboard:
     sweep = queries.find_sweep(store, query.sweep)
-    stored = read_trials(store, sweep.name)
+    stored = read_trials(store, sweep.name, [sweep.metric])
     if stored.empty:
         unfinished = f"The sweep {sweep.name} has no finished trials; see `drgctl status`."
         return Leaderboard(sweep, query, [], [unfinished])
@@ -121,7 +121,7 @@ def _table(board: Leaderboard, ranking: Ranking) -> pd.DataFrame:
     figures = {
         "n": fact("n"),
         **{label: rows["value", name] for name, label in labels.items()},
-        **(health if grouped else health.astype(dict.fromkeys(COUNTS, int))),
+        **(health if grouped else health.astype(dict.fromkeys(COUNTS, "Int64"))),
         **{f"{v}_{end}": rows[end, k] for k, v in labels.items() for end in ("low", "high")},
         **{f"{metric}_{part}": rows[part, metric] for part in ("seen", "unseen")},
     }

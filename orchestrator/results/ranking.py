@@ -44,9 +44,9 @@ class Ranking:
     def by_score(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame.loc[self.merit(frame).sort_values(ascending=False, kind="stable").index]
 
-    def by_validation(self, frame: pd.DataFrame, name: str = "") -> pd.DataFrame:
+    def by_validation(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The order in which systems are chosen. Ties go to the lowest id, never to the test."""
-        merit = self.merit(frame, "val", name).sort_index()
+        merit = self.merit(frame, "val").sort_index()
         return frame.loc[merit.sort_values(ascending=False, kind="stable").index]
 
     def choose(self, frame: pd.DataFrame, name: str = "") -> str | None:

@@ -36,8 +36,13 @@ class Query:
     best_per: Sequence[str] = ()  # keep validation's choice for each value of these
 
 
-def read_trials(store: Store, among: str | Collection[str]) -> pd.DataFrame:
-    """A sweep's trials, or those with these ids: a row for each split and signature, by id."""
+def read_trials(
+    store: Store, among: str | Collection[str], metrics: Sequence[str] = ()
+) -> pd.DataFrame:
+    """A sweep's trials, or those with these ids: a row for each split and signature, by id.
+
+    `metrics` get their columns even if no trial has them yet.
+    """
     facts = pd.DataFrame(
         list(map(tuple, results.scored_trials(store, among))),
         columns=results.SCORED_COLUMNS,
@@ -65,7 +70,7 @@ def read_trials(store: Store, among: str | Collection[str]) -> pd.DataFrame:
     ids = pd.Index(list(facts.trial_id), object)  # far quicker to loop over than Arrow's strings
     named = facts.join(made)
     named.columns = pd.MultiIndex.from_product([named.columns, [""]])
-    return pd.concat([named, _measures(store, facts)], axis=1).set_axis(ids)
+    return pd.concat([named, _measures(store, facts, metrics)], axis=1).set_axis(ids)
 
 
 def with_facts(frame: pd.DataFrame, **facts: object) -> pd.DataFrame:
@@ -116,12 +121,12 @@ def _run(model: Model, training: dict[str, Any], decoding: dict[str, Any]) -> di
     return run | {"truncated_sources": 0, "truncated_inputs": 0} if only_images else run
 
 
-def _measures(store: Store, facts: pd.DataFrame) -> pd.DataFrame:
+def _measures(store: Store, facts: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     """Each row's metrics, imported ones included, and its health figures."""
     parts = results.MEASURE_PARTS
     rows = results.stored_measures(store, {*facts.score_id, *facts.imported_id})
     long = pd.DataFrame(rows, columns=["score_id", "name", *parts], dtype=object)
-    names = list(dict.fromkeys([*COLUMNS, *HEALTH, *sorted(long["name"].unique())]))
+    names = list(dict.fromkeys([*COLUMNS, *HEALTH, *sorted({*metrics, *long["name"].unique()})]))
     wide = long.set_index(["score_id", "name"]).astype(float).unstack()
     wide = wide.reindex(columns=pd.MultiIndex.from_product([parts, names]))
     own, imported = (

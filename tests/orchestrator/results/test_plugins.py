@@ -6,6 +6,8 @@ import io
 import pytest
 
 from drg.metrics import ScoreSettings
+from orchestrator.store.records import NewSweep
+from orchestrator.store.sweep_writer import SweepWriter
 from tests.orchestrator.report.stores import table_rows
 from tests.orchestrator.store.filling import SPLITS, baseline, drgctl, fill, model, rows, trial
 
@@ -95,3 +97,15 @@ def test_two_versions_of_a_metric_are_not_ranked_together_in_silence(db, store, 
         fill(store, "s", [PLAIN], [(each, 0.5) for each in TRIALS[:count]], score=scoring())
     for arguments in (["leaderboard"], ["compare", "n=1", "n=3"]):
         assert "2 versions of rank" in drgctl(db, *arguments).stderr
+
+
+def test_a_sweep_whose_metric_has_not_run_yet_is_shown_unranked(
+    db, store, plugin, tmp_path, no_drawing
+):
+    fill(store, "s", [PLAIN], [(TRIALS[0], 0.5)])
+    plugin(METRICS)
+    with SweepWriter(store) as writer:
+        writer.plan(NewSweep("s", "", scoring(), [PLAIN], TRIALS[:1]))
+    assert [(row["precision"], row["rank"]) for row in rows(db, "leaderboard")] == [(None, None)]
+    for command in (["leaderboard"], ["report", "--out", tmp_path / "r.html"]):
+        assert "1 trials have no precision" in drgctl(db, *command).stderr

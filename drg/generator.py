@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from drg.data.images import inspect_all
-from drg.data.samples import Sample
+from drg.data.samples import BOTH, Reads, Sample
 from drg.decoding import Decoder
 from drg.decoding.batches import decode_all
 from drg.decoding.ensemble import EnsemblePredictor
@@ -52,14 +52,14 @@ class Generator:
     def generate(self, inputs: Iterable[Any], **settings: Any) -> list[str]:
         """One report for each input: a text, or a study's image paths with the frontal view first.
 
+        For a model that reads both, an input is `{"images": paths, "source": text}`.
         `settings` are those of a grid's `decode` section.
         """
         chosen = Decoder.build(self.defaults.resolved() | settings)
         chosen.refuse_unused(settings)
         if isinstance(inputs, str | Path):
             raise InputError("generate takes a list of inputs; wrap a single one in [ ]")
-        read = _studies if self.model.settings.reads_images else _texts
-        generation = self.run(read(inputs), chosen)
+        generation = self.run(_samples(inputs, self.model.settings.reads), chosen)
         if generation.truncated:
             limit = self.model.settings.limits.source
             message = f"{generation.truncated:,} of the inputs were cut to {limit:,} tokens"
@@ -73,7 +73,7 @@ class Generator:
         features: FeatureCache | None = None,
     ) -> Generation:
         model = self.model
-        if features is None and model.settings.reads_images:
+        if features is None and model.settings.vision:
             with TemporaryDirectory() as folder:
                 cache = model.feature_cache(Path(folder))
                 cache.ensure(samples)
@@ -113,21 +113,26 @@ class Generator:
             self._workspaces.put(workspace)
 
 
-def _texts(inputs: Iterable[Any]) -> list[Sample]:
-    samples = [Sample(str(number), text, "") for number, text in enumerate(inputs)]
-    for sample in samples:
-        if not isinstance(sample.source, str):
-            raise InputError(f"input {sample.id} is a {type(sample.source).__name__}, not text")
-    return samples
-
-
-def _studies(inputs: Iterable[Any]) -> list[Sample]:
-    studies = [[paths] if isinstance(paths, str | Path) else list(paths) for paths in inputs]
-    images = iter(inspect_all(Path(path) for paths in studies for path in paths))
+def _samples(inputs: Iterable[Any], reads: Reads) -> list[Sample]:
+    parts = [_parts(one, number, reads) for number, one in enumerate(inputs)]
+    images = iter(inspect_all(Path(path) for _, paths in parts for path in paths))
     return [
-        Sample(str(number), "", "", images=tuple(islice(images, len(paths))))
-        for number, paths in enumerate(studies)
+        Sample(str(number), text, "", images=tuple(islice(images, len(paths))))
+        for number, (text, paths) in enumerate(parts)
     ]
+
+
+def _parts(given: Any, number: int, reads: Reads) -> tuple[str, list[Any]]:
+    """An input's text and its images' paths."""
+    text, paths = (given, []) if reads.text else ("", given)
+    if reads == BOTH:
+        if not (isinstance(given, Mapping) and {"images", "source"} <= given.keys()):
+            wanted = '{"images": paths, "source": text}'
+            raise InputError(f"this model reads {reads}, so input {number} must be {wanted}")
+        text, paths = given["source"], given["images"]
+    if not isinstance(text, str):
+        raise InputError(f"input {number} is a {type(text).__name__}, not text")
+    return text, [paths] if isinstance(paths, str | Path) else list(paths)
 
 
 def load(name: str | Path) -> Generator:

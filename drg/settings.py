@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from drg.losses import Contrastive, Loss, SourceLoss
-from drg.models.families import Family
+from drg.models.families import Family, ImageFamily
 from drg.registry import PRECISIONS, Settings, Value, discover, setting
 
 # Raise it when the same settings and data would give other weights in every family.
@@ -88,7 +88,7 @@ class Recipe:
         train = self.train
         text_only = [loss.weight_key() for loss in train.losses]
         text_only += [key for key in ("masking", "denoise_epochs") if getattr(train, key)]
-        if self.model.reads_images and text_only:
+        if isinstance(self.model, ImageFamily) and text_only:
             raise train.error(text_only[0], "applies only to text models; leave it out")
         if self.model.has_encoder:
             train.require_masking()
@@ -124,7 +124,7 @@ class Recipe:
     def resolved(self) -> dict[str, dict[str, Value]]:
         """The settings that have an effect, by section."""
         train = self.train.resolved()
-        if self.model.reads_images:
+        if isinstance(self.model, ImageFamily):
             del train["beta"]
         return {"model": self.model.resolved(), "train": train}
 

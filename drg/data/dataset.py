@@ -34,7 +34,7 @@ class Dataset:
 
     @property
     def has_sources(self) -> bool:
-        return bool(self.train[0].source)
+        return any(sample.source for sample in self.train)
 
     @cached_property
     def digests(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ from drg.data import names, rows
 from drg.data.formats import gaiic
 from drg.data.parsing import FileOptions, read_table
 from drg.data.rows import Row
-from drg.data.samples import Sample
+from drg.data.samples import BOTH, TEXT, Reads, Sample
 from drg.data.tables import Kind, TableFile
 from drg.errors import InputError
 
@@ -26,37 +26,42 @@ def read_inputs(
     path: Path,
     options: FileOptions,
     *,
-    columns: Sequence[str] = (),
+    reads: Reads = TEXT,
+    source_columns: Sequence[str] = (),
+    image_columns: Sequence[str] = (),
     id_column: str | None = None,
     images: Path | None = None,
-    reads_images: bool = False,
     grid: Mapping[str, Any] | None = None,
 ) -> Inputs:
     """Every input of a file, in order. The columns default to those of `grid`, a `data` section."""
     grid = grid or {}
-    role = names.IMAGE if reads_images else names.SOURCE
-    own, own_id = _listed(grid.get(role.key)), _listed(grid.get("id"))
-    asked = [*(columns or own), *(_listed(id_column) or own_id)]
-    table = read_table(path, options, split="test", named=asked, tabs=reads_images)
+    own = _listed(grid.get("source")) if reads.text else []
+    own_views = _listed(grid.get("image")) if reads.images else []
+    own_id = _listed(grid.get("id"))
+    asked = [*(source_columns or own), *(image_columns or own_views)]
+    asked += _listed(id_column) or own_id
+    table = read_table(path, options, split="test", named=asked, tabs=reads.images)
+    if reads == BOTH and table.kind == "lines":
+        raise InputError(f"this model reads {reads}, so {path} must be a table with a header")
     is_gaiic = grid.get("format") == "gaiic"
-    if not reads_images and gaiic.recognises(table, headed=is_gaiic):
+    if not reads.images and gaiic.recognises(table, headed=is_gaiic):
         table, is_gaiic = gaiic.with_names(table, "description"), True
         own = [name for name in own if name.lower() in gaiic.SOURCES] or ["description"]
-    chosen = table.choose(role, columns or _inherited(table, role, own))
+    source = _choose(table, names.SOURCE, source_columns, own) if reads.text else []
+    views = _choose(table, names.IMAGE, image_columns, own_views) if reads.images else []
     ids = None if id_column else table.find(*own_id)
     ids = table.choose_id(id_column) if ids is None else ids
-    if reads_images:
-        files = rows.image_files(table, chosen, images or _image_folder(table, chosen[0]))
-        found = rows.table_rows(table, ids=ids, images=files)
-    else:
-        between = gaiic.BETWEEN if is_gaiic else " "
-        found = rows.table_rows(table, ids=ids, source=chosen, between=between)
+    files = None
+    if views:
+        files = rows.image_files(table, views, images or _image_folder(table, views[0]))
+    between = gaiic.BETWEEN if is_gaiic else " "
+    found = rows.table_rows(table, ids=ids, source=source, images=files, between=between)
     found = rows.numbered(trimmed(found, path))
     rows.check(found, path)
     for row in found:
-        if not (row.source or row.images):
+        if not (row.images if reads.images else row.source):
             raise table.error(row.place, "has no input; fill it in or delete it")
-    summary = f"Read {len(found):,} inputs of {path}: {origin(table, chosen)}, "
+    summary = f"Read {len(found):,} inputs of {path}: {origin(table, [*views, *source])}, "
     summary += "numbered from 1." if ids is None else f"with the ids in {table.names[ids]}."
     return Inputs(rows.to_samples(found), table.kind, summary)
 
@@ -107,6 +112,12 @@ def trimmed(found: list[Row], path: Path, keep: int = 1) -> list[Row]:
     if not found:
         raise InputError(f"{path} has no rows")
     return found
+
+
+def _choose(
+    table: TableFile, role: names.Role, named: Sequence[str], own: Sequence[str]
+) -> list[int]:
+    return table.choose(role, named or _inherited(table, role, own))
 
 
 def _inherited(table: TableFile, role: names.Role, own: Sequence[str]) -> Sequence[str]:

@@ -79,10 +79,10 @@ def _typed(rows: Iterable[Any], settings: Format, path: Path) -> Iterator[Row]:
         files = [row.images] if isinstance(row.images, str | Path) else row.images
         yield Row(
             None if row.id is None else str(row.id),
-            "" if settings.reads_images else row.source.strip(),
+            row.source.strip(),
             row.target.strip(),
             None if row.group is None else str(row.group),
-            tuple(folder / file for file in files) if settings.reads_images else (),
+            tuple(folder / file for file in files) if settings.has_images else (),
             row.split,
             row.place or f"row {number}",
         )
@@ -91,8 +91,8 @@ def _typed(rows: Iterable[Any], settings: Format, path: Path) -> Iterator[Row]:
 def _is_usable(row: Row, settings: Format, left_out: Counter[str]) -> bool:
     if not row.target:
         reason = "no target"
-    elif not (row.images if settings.reads_images else row.source):
-        reason = "no image" if settings.reads_images else "no source"
+    elif not (row.images if settings.has_images else row.source):
+        reason = "no image" if settings.has_images else "no source"
     elif settings.missing_images == "skip" and not all(map(checking.exists, row.images)):
         reason = "an image is missing"
     else:

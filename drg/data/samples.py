@@ -2,8 +2,22 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 SPLITS = ("train", "val", "test")
+
+
+class Reads(NamedTuple):
+    """Which of a sample's inputs are read."""
+
+    text: bool
+    images: bool
+
+    def __str__(self) -> str:
+        return " and ".join(name for name in ("images", "text") if getattr(self, name))
+
+
+TEXT, IMAGES, BOTH = Reads(True, False), Reads(False, True), Reads(True, True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +29,7 @@ class Image:
 @dataclass(frozen=True, slots=True)
 class Sample:
     id: str
-    source: str  # empty when the input is images
+    source: str  # may be empty beside images
     target: str
     group: str | None = None  # a patient
     images: tuple[Image, ...] = ()

@@ -52,7 +52,7 @@ class DataSettings(Choice):
         return settings
 
     @property
-    def reads_images(self) -> bool:
+    def has_images(self) -> bool:
         return bool(self.images)
 
     @property
@@ -64,8 +64,8 @@ class DataSettings(Choice):
         unused = dict.fromkeys(others, f"the {self.name} format does not use it")
         if self.train:
             unused |= dict.fromkeys(AUTOMATIC_SPLIT, "the files are split already")
-        if self.reads_images:
-            return unused | dict.fromkeys(("source", "unlabelled"), "the model reads the images")
+        if self.has_images:
+            return unused | {"unlabelled": "the model reads the images"}
         return {"missing_images": "no images are read"} | unused
 
     def _checked(self, spec: Field[Any], value: Any) -> Any:

@@ -16,14 +16,15 @@ def normalised(text: str) -> str:
 
 
 def input_of(sample: Sample) -> Hashable:
-    return normalised(sample.source), *(image.digest for image in sample.images)
+    """The same images are the same study, whatever text is beside them."""
+    return tuple(image.digest for image in sample.images) or normalised(sample.source)
 
 
 def split(rows: Sequence[Row], shares: Mapping[str, float], seed: int) -> dict[str, list[Row]]:
     """Deal whole groups, or else whole sets of equal inputs. The rows' order does not matter."""
     units = [
         hashlib.sha256(
-            f"{seed}:{row.group or normalised(row.source) or _pictures(row)}".encode()
+            f"{seed}:{row.group or _pictures(row) or normalised(row.source)}".encode()
         ).digest()
         for row in rows
     ]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from drg.data import Dataset
-from drg.models.families import Bart, Family, ImageFamily, Pretrained, TopDown, XLinear
+from drg.models.families import Bart, Family, Pretrained, TopDown, XLinear
 from drg.models.image.preprocessing import Preprocessing
 from drg.models.limits import with_limits
 from drg.models.token_counts import TokenCounts, count_tokens, vocabulary_key
@@ -35,16 +35,17 @@ def fit_to_data(models: Iterable[Family], data: Dataset) -> dict[Family, Fit]:
     """For pinned settings. Training fills in the same limits by itself."""
     counted: dict[object, TokenCounts] = {}
     fits = {}
-    for settings in dict.fromkeys(models):
+    for asked in dict.fromkeys(models):
+        settings = asked.given(data.train)
         if (key := vocabulary_key(settings)) not in counted:
             counted[key] = count_tokens(settings, data)
         tokens = counted[key]
         sources = tokens.sources.get("train", [])
         fitted = with_limits(settings, sources, tokens.targets, tokens.capacity)
         identity = ["added characters"] if tokens.added else []
-        if isinstance(settings, ImageFamily):
-            identity += Preprocessing.of(settings.backbone, str(settings.revision)).identity()
-        fits[settings] = Fit(fitted, identity, _notes(settings, fitted, tokens), tokens.size)
+        if vision := settings.vision:
+            identity += Preprocessing.of(vision.name, vision.revision).identity()
+        fits[asked] = Fit(fitted, identity, _notes(settings, fitted, tokens), tokens.size)
     return fits
 
 

@@ -51,7 +51,7 @@ def fitted(
     settings: F, vocabulary: "Vocabulary", samples: Sequence[Sample], capacity: Capacity
 ) -> F:
     """`with_limits` for training samples. A side whose limit is given is not counted."""
-    counts_sources = settings.max_source_tokens is None and not settings.reads_images
+    counts_sources = settings.max_source_tokens is None and settings.reads.text
     sources = [sample.source for sample in samples if counts_sources]
     targets = [sample.target for sample in samples if settings.max_target_tokens is None]
     return with_limits(settings, vocabulary.lengths(sources), vocabulary.lengths(targets), capacity)
@@ -79,7 +79,7 @@ def with_limits(
         more = [0 if given[i] else min(wanted[i], capacity[i]) - limits[i] for i in range(2)]
         more = _share(capacity.both - sum(limits), *more)
         limits = [limit + extra for limit, extra in zip(limits, more, strict=True)]
-    source = None if settings.reads_images else limits[0]
+    source = limits[0] if settings.reads.text else None
     return replace(settings, max_source_tokens=source, max_target_tokens=limits[1])
 
 

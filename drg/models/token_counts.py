@@ -14,7 +14,7 @@ from drg.models.families import Family, ImageFamily, Transformer
 from drg.models.limits import Capacity
 
 # Raise it when the same data and model would give other counts.
-_VERSION = 2
+_VERSION = 3
 
 
 class TokenCounts(NamedTuple):
@@ -28,8 +28,8 @@ class TokenCounts(NamedTuple):
 def vocabulary_key(settings: Family) -> tuple[object, ...]:
     """Pinned settings with equal keys have the same counts."""
     if isinstance(settings, Transformer | ImageFamily):
-        return settings.vocab_size, settings.reads_images
-    return settings.weights, settings.revision
+        return settings.vocab_size, settings.reads.text
+    return settings.weights, settings.revision, settings.reads.text
 
 
 def count_tokens(settings: Family, data: Dataset) -> TokenCounts:
@@ -46,7 +46,7 @@ def count_tokens(settings: Family, data: Dataset) -> TokenCounts:
 
 
 def _count(settings: Family, data: Dataset) -> TokenCounts:
-    texts = tokenization.texts_of(data.train, sources=not settings.reads_images)
+    texts = tokenization.texts_of(data.train, sources=settings.reads.text)
     capacity, added = Capacity(), list[str]()
     if isinstance(settings, Transformer | ImageFamily):
         tokenizer = tokenization.learn(texts, settings.vocab_size)
@@ -59,7 +59,7 @@ def _count(settings: Family, data: Dataset) -> TokenCounts:
         vocabulary = Vocabulary.load(str(settings.weights), settings.revision)
         tokenizer, added = tokenization.with_characters(vocabulary.backend, texts)
         capacity = Capacity.of(config, vocabulary)
-    splits = {} if settings.reads_images else {"train": data.train, **data.splits}
+    splits = {"train": data.train, **data.splits} if settings.reads.text else {}
     sources = {
         name: tokenization.lengths(tokenizer, [sample.source for sample in split])
         for name, split in splits.items()

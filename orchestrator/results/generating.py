@@ -27,20 +27,19 @@ def generate(
     images: Path | None = None,
 ) -> Iterator[tuple[str, str]]:
     """Each input's id and output, in the file's order, as they are finished."""
-    reads_images = trial.model.reads_images
-    unused = (
-        {"source": source_column} if reads_images else {"image": image_column, "images": images}
-    )
+    reads = trial.model.reads
+    unused: dict[str, object] = {} if reads.text else {"source": source_column}
+    unused |= {} if reads.images else {"image": image_column, "images": images}
     for key in filter(unused.get, unused):
-        reads = "images" if reads_images else "text"
         raise SettingError(key, f"has no effect: this trial's model reads {reads}")
     inputs = read_inputs(
         path,
         options,
-        columns=image_column or source_column,
+        reads=reads,
+        source_columns=source_column,
+        image_columns=image_column,
         id_column=id_column,
         images=images,
-        reads_images=reads_images,
         grid=trial.columns,
     )
     options.refuse_unused({inputs.kind})

@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from drg.data import Dataset, load
-from drg.models.families import ImageFamily
 from drg.models.fitting import fit_to_data
 from drg.registry import Value
 from drg.settings import Recipe
@@ -90,10 +89,10 @@ def make_plan(grid: Grid) -> Plan:
         fits = fit_to_data((cell.recipe.model for cell in grid.cells), data)
     for line in dict.fromkeys(line for fit in fits.values() for line in fit.notes):
         note(line)
-    seeing = [model for model in fits if isinstance(model, ImageFamily)]
+    seeing = [model.vision for model in fits if model.vision]
     features = {
-        revision: Features.of([model for model in seeing if model.revision == revision], data)
-        for revision in dict.fromkeys(model.revision for model in seeing)
+        revision: Features.of([use for use in seeing if use.revision == revision], data)
+        for revision in dict.fromkeys(use.revision for use in seeing)
     }
     models: dict[str, Train] = {}
 
@@ -101,7 +100,8 @@ def make_plan(grid: Grid) -> Plan:
     def add_model(recipe: Recipe) -> Train:
         base_id = add_model(base).id if (base := recipe.base()) else None
         member_ids = tuple(add_model(member).id for member in recipe.members())
-        fit, reads = fits[recipe.model], features.get(recipe.model.revision)
+        fit, vision = fits[recipe.model], recipe.model.vision
+        reads = features[vision.revision] if vision else None
         recipe = replace(recipe, model=fit.settings)
         key = Train.id_of(recipe, data, fit.identity_with(recipe.train.optimizer))
         return models.setdefault(key, Train(key, recipe, base_id, member_ids, reads))
@@ -110,7 +110,7 @@ def make_plan(grid: Grid) -> Plan:
     trials = {trial.id: trial for trial in decodes}
     inputs = dict.fromkeys(model.features for model in models.values())
     baselines = [Constant.of(grid.score, data), *(Nearest.of(one, data) for one in inputs)]
-    baselines += map(Shuffled.of, trials if data.has_images else ())
+    baselines += [Shuffled.of(t.id) for t in trials.values() if t.model.recipe.model.reads.images]
     return Plan(
         grid,
         data,
@@ -128,11 +128,20 @@ def _check_inputs(grid: Grid, data: Dataset) -> None:
     if grid.data.unlabelled and not any(cell.recipe.train.denoise_epochs for cell in grid.cells):
         problem = "data.unlabelled has no effect; set train.denoise_epochs, or leave it out"
         raise grid.document.error(("data", "unlabelled"), problem)
-    for model in dict.fromkeys(cell.recipe.model for cell in grid.cells):
-        if model.reads_images and not data.has_images:
+    models = [
+        model.given(data.train) for model in dict.fromkeys(c.recipe.model for c in grid.cells)
+    ]
+    for model in models:
+        if model.reads.images and not data.has_images:
             problem = "reads images, but the data gives text; set data.images, or use family gpt2"
-        elif not model.reads_images and not data.has_sources:
+        elif model.reads.text and not data.has_sources:
             problem = "reads text, but the data gives images; use an image family, such as xlinear"
         else:
             continue
         raise grid.document.error(("model", "family"), f"model.family {model.name} {problem}")
+    if data.has_images and not any(model.reads.images for model in models):
+        problem = "no model reads the data's images; add one that does, or leave them out"
+        raise grid.document.error(("data", "images"), problem)
+    if "source" in data.columns and not any(model.reads.text for model in models):
+        problem = "data.source has no effect: no model reads text; add one, or leave it out"
+        raise grid.document.error(("data", "source"), problem)

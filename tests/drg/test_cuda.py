@@ -46,7 +46,7 @@ def test_decoding_does_not_wait_for_each_token(decoder):
 
 def prepared(family, folder):
     model = {"family": family, "layers": 1, "width": 32, "heads": 2, "dropout": 0}
-    if not Family.find(family, "family").reads_images:
+    if not Family.build({"family": family}).reads.images:
         return model, tiny.samples(), None
     samples, cache = pictures.studies(folder), pictures.cache(folder)
     cache.ensure(samples)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from drg.data import Dataset, Sample
-from drg.models.families import ImageFamily
+from drg.models.families.base import Backbone
 from drg.models.features import FeatureCache
 from drg.models.fitting import features_identity
 from workers.features import open_features
@@ -27,11 +27,9 @@ class Features(Job[None, None]):
     identity: tuple[str, ...]  # what decides them, beside the images
 
     @classmethod
-    def of(cls, models: Sequence[ImageFamily], data: Dataset) -> Self:
+    def of(cls, uses: Sequence[Backbone], data: Dataset) -> Self:
         """For all the models that share a backbone's weights."""
-        backbone, revision = models[0].backbone, models[0].revision
-        assert revision, "the grid pins every backbone"
-        views = max(model.views for model in models)
+        backbone, revision, views = *uses[0][:2], max(use.views for use in uses)
         identity = tuple(features_identity(backbone, revision, views, data))
         key = content_id("features", identity, views, data.digests)
         return cls(key, backbone, revision, views, identity)

@@ -53,7 +53,7 @@ class SectionFormat(Format):
 
     @cached_property
     def chosen(self) -> Columns:
-        defaults = ((), ["findings"]) if self.reads_images else (["findings"], ["impression"])
+        defaults = ((), ["findings"]) if self.has_images else (["findings"], ["impression"])
         chosen = {}
         for key, default in zip(("source", "target"), defaults, strict=True):
             chosen[key] = [name.lower() for name in getattr(self, key) or default]

@@ -15,7 +15,8 @@ from drg.data.formats.base import SectionFormat
 from drg.data.rows import Row
 from drg.errors import InputError, SettingError
 
-URL = "https://openi.nlm.nih.gov/imgs/collections/NLMCXR_reports.tgz"
+ARCHIVE = "NLMCXR_reports.tgz"
+URL = f"https://openi.nlm.nih.gov/imgs/collections/{ARCHIVE}"
 SECTIONS = ("comparison", "indication", "findings", "impression")
 
 
@@ -28,16 +29,26 @@ class OpenI(SectionFormat, name="openi"):
         files = {_picture(file.name): file for file in sorted(folder.glob("*"))} if folder else {}
         rows = []
         for name, report in _reports(path if self.path else _download()):
-            texts = {
-                part.get("Label", "").lower(): (part.text or "").strip()
-                for part in report.iter("AbstractText")
-            }
             views = [image.get("id", "") for image in report.iter("parentImage")]
             images = [files.get(_picture(v), folder / f"{v}.png") for v in views] if folder else []
-            uid = next((element.get("id") for element in report.iter("uId")), Path(name).stem)
-            rows.append(Row(uid, *self.pair(texts), images=tuple(images), place=name))
+            pair = self.pair(_sections(report))
+            rows.append(Row(_uid(name, report), *pair, images=tuple(images), place=name))
         # An archive's order depends on who packed it.
         return sorted(rows, key=lambda row: (len(row.id or ""), row.id))
+
+
+def sections_by_report(archive: Path) -> dict[str, dict[str, str]]:
+    """Each report's sections, by its id, such as CXR1."""
+    return {_uid(name, report): _sections(report) for name, report in _reports(archive)}
+
+
+def _uid(name: str, report: ElementTree.Element) -> str:
+    return next((element.get("id", "") for element in report.iter("uId")), Path(name).stem)
+
+
+def _sections(report: ElementTree.Element) -> dict[str, str]:
+    parts = report.iter("AbstractText")
+    return {part.get("Label", "").lower(): (part.text or "").strip() for part in parts}
 
 
 def _picture(name: str) -> str:
@@ -62,7 +73,7 @@ def _reports(path: Path) -> list[tuple[str, ElementTree.Element]]:
 
 def _download() -> Path:
     folder = cache_folder()
-    path = folder / "NLMCXR_reports.tgz"
+    path = folder / ARCHIVE
     if path.exists():
         return path
     try:

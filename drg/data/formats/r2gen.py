@@ -1,26 +1,33 @@
 """R2Gen's annotation.json, which fixes the standard splits of IU X-Ray and MIMIC-CXR."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 from drg.data.files import read_text
-from drg.data.formats.base import Format
+from drg.data.formats.base import Contents, Format
+from drg.data.formats.openi import ARCHIVE, SECTIONS, sections_by_report
 from drg.data.json_tables import parse, split_table
 from drg.data.rows import Row, image_files, table_rows
 from drg.data.samples import SPLITS
 from drg.data.settings import AUTOMATIC_SPLIT
+from drg.data.tables import TableFile
 from drg.errors import InputError
 
 
 class R2Gen(Format, name="r2gen"):
     without = (*SPLITS, *AUTOMATIC_SPLIT)
 
+    source: tuple[str, ...] = ()
     group: str | None = None
     encoding: str = "utf-8"
 
     @property
-    def reads_images(self) -> bool:
+    def has_images(self) -> bool:
         return True
+
+    def contents(self, path: Path) -> Contents:
+        return Contents(self.read(path), {"source": self.source} if self.source else {})
 
     def read(self, path: Path) -> Iterator[Row]:
         path = path / "annotation.json" if path.is_dir() else path
@@ -30,6 +37,7 @@ class R2Gen(Format, name="r2gen"):
         if isinstance(content, dict) and not content.get("val"):
             others = (value for key, value in content.items() if key not in SPLITS)
             content |= {} if any(isinstance(value, list) for value in others) else {"val": []}
+        archive = cache(lambda: self._archive(path.with_name(ARCHIVE)))
         for split in SPLITS:
             table = split_table(path, content, split)
             if not table.rows:
@@ -40,9 +48,37 @@ class R2Gen(Format, name="r2gen"):
             images = image_files(table, [files], folder, optional=self.missing_images == "skip")
             group = table.choose_group(self.group)
             rows = table_rows(table, ids=ids, group=group, images=images)
-            for row, entry in zip(rows, content[split], strict=True):
+            fields = [self._field(name, table, ids, report, archive) for name in self.source]
+            for row, entry, *texts in zip(rows, content[split], *fields, strict=True):
                 # As written, line ends included, since ids of work follow the text.
                 text = entry.get(table.names[report]) or ""
                 if not isinstance(text, str):
                     raise table.error(row.place, "must have a text as its report")
-                yield row._replace(target=text.strip(), split=split)
+                source = " ".join(filter(None, texts))
+                yield row._replace(source=source, target=text.strip(), split=split)
+
+    def _field(
+        self,
+        name: str,
+        table: TableFile,
+        ids: int,
+        report: int,
+        archive: Callable[[], dict[str, dict[str, str]]],
+    ) -> list[str]:
+        """The entries' own key of that name, or else that section of each IU X-Ray report."""
+        column, section = table.find(name), name.lower()
+        if column == report or (column is None and section == "findings"):
+            raise self.error("source", f"cannot be {name}, which is the target")
+        if column is not None or section not in SECTIONS:
+            return table.values(table.require("source", name))
+        reports = [archive().get(key.partition("_")[0]) for key in table.values(ids)]
+        if None in reports:
+            place = table.places[reports.index(None)]
+            raise table.error(place, f"lacks {name}, and its id is not in {ARCHIVE}")
+        return [sections.get(section, "") for sections in filter(None, reports)]
+
+    def _archive(self, path: Path) -> dict[str, dict[str, str]]:
+        if not path.is_file():
+            problem = f"is not in the entries; add it, or for IU X-Ray put Open-i's {ARCHIVE}"
+            raise self.error("source", f"{problem} in {path.parent}")
+        return sections_by_report(path)

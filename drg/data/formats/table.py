@@ -29,7 +29,7 @@ class TableFormat(Format, name="table"):
     sheet: str | None = None
 
     @property
-    def reads_images(self) -> bool:
+    def has_images(self) -> bool:
         return bool(self.images or self.image)
 
     def unused(self) -> dict[str, str]:
@@ -40,12 +40,14 @@ class TableFormat(Format, name="table"):
 
     def contents(self, path: Path) -> Contents:
         table = read_table(path, self.file_options)
-        source = [] if self.reads_images else table.choose(names.SOURCE, self.source)
-        role = names.IMAGE_TARGET if self.reads_images else names.TARGET
+        # Beside images, a column of findings is the target, so a source is read only by name.
+        has_source = self.source or not self.has_images
+        source = table.choose(names.SOURCE, self.source) if has_source else []
+        role = names.IMAGE_TARGET if self.has_images else names.TARGET
         target = table.choose(role, self.target)
-        views = table.choose(names.IMAGE, self.image) if self.reads_images else []
+        views = table.choose(names.IMAGE, self.image) if self.has_images else []
         if {*source, *views} & {*target}:
-            key = "source" if source else "column of images"
+            key = "source" if {*source} & {*target} else "column of images"
             raise self.error("target", f"is also the {key}; name another column")
         ids, group = table.choose_id(self.id, names.OWN_IDS), table.choose_group(self.group)
         if views and group is None and not (self.group or self.train or self.split_column):

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+from drg.data.samples import BOTH, IMAGES, TEXT, Reads, Sample
 from drg.hub import revision_of
 from drg.registry import Choice, Value, setting
 
 if TYPE_CHECKING:
-    from drg.data.samples import Sample
     from drg.models.base import ReportModel
     from drg.models.features import FeatureCache
 
@@ -21,30 +21,65 @@ class Limits(NamedTuple):
     target: int
 
 
+class Backbone(NamedTuple):
+    """A frozen vision model, whose features of each study's first `views` images are cached."""
+
+    name: str
+    revision: str
+    views: int
+
+
 class Family(Choice):
     kind = "family"
     home = "drg.models.families"
     section = "model"
     default = "gpt2"
     needs = ("gpu",)
-    reads_images: ClassVar[bool] = False
     has_encoder: ClassVar[bool] = False  # whether that is known before its weights are read
     weights_key: ClassVar[str]  # the setting that may name pretrained weights
     train_defaults: ClassVar[Mapping[str, Value]] = {}
     least_limits: ClassVar[Limits] = Limits(230, 80)  # the papers'
 
     revision: str | None = setting(None, off=True)
+    with_source: bool = setting(True, off=True)  # beside images
     dropout: float = setting(0.1, at_least=0, below=1)
     # None is filled in from the training data, by drg.models.limits.
     max_source_tokens: int | None = setting(None, off=True, at_least=1, at_most=MOST_TOKENS)
     max_target_tokens: int | None = setting(None, off=True, at_least=1, at_most=MOST_TOKENS)
 
-    def create(self, samples: "Sequence[Sample]", features: "FeatureCache | None") -> "ReportModel":
+    def create(self, samples: Sequence[Sample], features: "FeatureCache | None") -> "ReportModel":
         """The model before training, with a vocabulary and token limits for these samples."""
         raise NotImplementedError
 
     def load(self, folder: str | Path) -> "ReportModel":
         raise NotImplementedError
+
+    @property
+    def can_read(self) -> Reads:
+        """Text, images or both. This is the one place where a family says so."""
+        return TEXT
+
+    @property
+    def reads(self) -> Reads:
+        return IMAGES if self.can_read == BOTH and not self.with_source else self.can_read
+
+    @property
+    def vision(self) -> Backbone | None:
+        """The backbone of pinned settings, if the model reads images through one."""
+        return None
+
+    def given(self, samples: Sequence[Sample]) -> Self:
+        """Reading images alone, if the training samples have no text beside them."""
+        alone = self.can_read == BOTH and not any(sample.source for sample in samples)
+        return replace(self, with_source=False) if alone else self
+
+    def unused(self) -> dict[str, str]:
+        unused = super().unused()
+        if self.can_read != BOTH:
+            unused["with_source"] = f"the model reads {self.reads} alone"
+        if not self.reads.text:
+            unused["max_source_tokens"] = "the model reads no text"
+        return unused
 
     @property
     def weights(self) -> str | None:

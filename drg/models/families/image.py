@@ -5,7 +5,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from drg.models.families.base import Family, Limits
+from drg.data.samples import IMAGES, Reads
+from drg.models.families.base import Backbone, Family, Limits
 from drg.registry import setting
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 
 class ImageFamily(Family):
-    reads_images = True
     weights_key = "backbone"
     train_defaults = MappingProxyType(
         {"epochs": 60, "lr": 1e-4, "weight_decay": 0.0, "batch_size": 8}
@@ -29,8 +29,13 @@ class ImageFamily(Family):
     dropout: float = 0.5
     vocab_size: int = setting(4096, at_least=300, at_most=1_000_000)
 
-    def unused(self) -> dict[str, str]:
-        return super().unused() | {"max_source_tokens": f"the {self.name} family reads no text"}
+    @property
+    def can_read(self) -> Reads:
+        return IMAGES
+
+    @property
+    def vision(self) -> Backbone:
+        return Backbone(self.backbone, str(self.revision), self.views)
 
     def network(self, channels: int, tokens: int) -> "Network":
         """The network for regions of so many channels, and a vocabulary of so many tokens."""

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import re
 import tarfile
 import threading
 from functools import partial
@@ -152,6 +153,38 @@ def test_r2gen_keeps_its_split(tmp_path):
     assert (data.has_images, data.has_sources, data.seen(data.test)) == (True, False, [True])
     picture(tmp_path / "images" / "train" / "0.png", shade=1)
     assert loaded(tmp_path, format="r2gen", path=".").digests["train"] != data.digests["train"]
+
+
+def test_r2gen_takes_text_from_its_entries_or_from_open_i(tmp_path):
+    annotate(tmp_path, train=1, test=3)
+    read = partial(loaded, tmp_path, format="r2gen", path=".")
+    assert read(source="subject_id").test[0].source == "3"
+    with pytest.raises(InputError, match=r"put Open-i's NLMCXR_reports\.tgz in"):
+        read(source="impression")
+    archive(tmp_path / "NLMCXR_reports.tgz")
+    with pytest.raises(InputError, match="lacks impression, and its id is not in"):
+        read(source="impression")
+    file = tmp_path / "annotation.json"
+    file.write_text(re.sub(r'"id": "(.)(.)\w+"', r'"id": "CXR2_IM-\2"', file.read_text()))
+    data = read(source=["indication", "impression", "subject_id"])
+    assert (data.test[0].source, views(data.test[0])) == ("Said 2. 3", ["0.png"])
+    for target in ("report", "Findings"):
+        with pytest.raises(InputError, match="which is the target"):
+            read(source=target)
+
+
+def test_text_beside_images_may_be_empty_and_leaves_the_split_alone(tmp_path):
+    rows = [[n, f"{n}.png", "Cough." if n % 2 else "", f"Seen {n}."] for n in range(20)]
+    write_csv(tmp_path / "t.csv", [["id", "image", "history", "findings"], *rows])
+    for n in range(20):
+        picture(tmp_path / f"{n}.png", shade=n)
+    alone = loaded(tmp_path, path="t.csv", images=".")
+    both = loaded(tmp_path, path="t.csv", images=".", source="history")
+    assert [s.id for s in both.test] == [s.id for s in alone.test]
+    assert [by_id(both)[key].source for key in "01"] == ["", "Cough."]
+    assert (both.has_sources, alone.has_sources, any(both.seen(both.test))) == (True, False, False)
+    with pytest.raises(InputError, match=r"data\.target is also the source"):
+        loaded(tmp_path, path="t.csv", images=".", source="findings")
 
 
 def test_r2gen_may_not_share_a_patient(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 from drg.data import FileOptions, read_inputs
+from drg.data.samples import BOTH, IMAGES
 from drg.errors import InputError
 
 HISTORY = {"grid": {"source": "history", "id": "case"}}
@@ -31,7 +32,7 @@ def read(path, **settings):
         ("in.txt", "5,22 12\n0,14\n1,9\n", {}, {"5": "22 12", "0": "14", "1": "9"}),
         ("in.txt", "b\n", HISTORY, {"1": "b"}),
         ("in.csv", "ID,Findings\n9,b\n007,a\n", {}, {"9": "b", "007": "a"}),
-        ("in.csv", "key,text\n9,b\n", {"id_column": "key", "columns": ["text"]}, {"9": "b"}),
+        ("in.csv", "key,text\n9,b\n", {"id_column": "key", "source_columns": ["text"]}, {"9": "b"}),
         ("in.csv", "id,case,findings,history\n1,A,b,c\n", HISTORY, {"A": "c"}),
         ("in.csv", "sample_id,source\nA,c\n", HISTORY, {"A": "c"}),
         ("in.csv", "study_id,patient,findings\n5,,a\n5,p,b\n", {}, {"1": "a", "2": "b"}),
@@ -58,9 +59,9 @@ def test_inputs_keep_their_ids_and_order(write, name, text, settings, expected):
     [
         ("in.txt", "SECRET\n\nb\n", {}, "line 2 has no input"),
         ("in.txt", "A1\tSECRET\nA2\tb\n", {}, "must be the header"),
-        ("in.txt", "SECRET\n", {"columns": ["body"]}, "source has no effect"),
+        ("in.txt", "SECRET\n", {"source_columns": ["body"]}, "source has no effect"),
         ("in.txt", "SECRET\n", {"id_column": "key"}, "id has no effect"),
-        ("in.txt", "SECRET is clear.\n", {"reads_images": True}, "line 1 is no file's name"),
+        ("in.txt", "SECRET is clear.\n", {"reads": IMAGES}, "line 1 is no file's name"),
         (
             "in.csv",
             "id,findings\n1,SECRET\n",
@@ -92,9 +93,21 @@ def test_image_inputs(write, tmp_path, name, text):
     (tmp_path / "images").mkdir()
     for file in ("a.png", "b.png"):
         Image.linear_gradient("L").save(tmp_path / "images" / file)
-    (study,) = read(write(name, text), reads_images=True).samples
+    (study,) = read(write(name, text), reads=IMAGES).samples
     assert [image.path.name for image in study.images] == ["a.png", "b.png"]
 
 
 def test_the_competitions_unlabelled_file(real_data):
     assert len(read(real_data / "gaiic" / "unlabelled.csv").samples) == 3000
+
+
+def test_images_with_text(write, tmp_path):
+    Image.linear_gradient("L").save(tmp_path / "a.png")
+    table = write("in.csv", "image,history\na.png,Cough.\na.png,\n")
+    samples = read(table, reads=BOTH, grid={"source": ["history"]}).samples
+    assert [(s.source, s.images[0].path.name) for s in samples] == [
+        ("Cough.", "a.png"),
+        ("", "a.png"),
+    ]
+    with pytest.raises(InputError, match=r"reads images and text, so .* must be a table"):
+        read(write("in.txt", "a.png\n"), reads=BOTH)

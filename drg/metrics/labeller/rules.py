@@ -17,7 +17,7 @@ PRESENT, ABSENT, UNCERTAIN = 1.0, 0.0, -1.0
 # Of several mentions, the strongest decides.
 _STRENGTH = {ABSENT: 0, UNCERTAIN: 1, PRESENT: 2}
 _SENTENCE_END = re.compile(r"(?<!\bvs)[.;!?](?!\d)|\n\s*\n")
-_ASIDE = re.compile(r",| with ")
+_ASIDE = re.compile(r",| with | and the ")
 _WORD = re.compile(r"[a-z]+|,")
 
 
@@ -42,7 +42,9 @@ def _mentions(sentence: str) -> tuple[tuple[str, float], ...]:
     stems = " ".join(map(_stem, _WORD.findall(sentence)))
     for misleading in (phrases.FALSE_NEGATIONS, phrases.LOOK_ALIKES):
         stems = _pattern(misleading).sub("_", stems)
-    clauses = _pattern(phrases.CLAUSE_ENDS).split(stems)
+    stems = _pattern(phrases.GRANULOMA).sub("granuloma", stems)
+    parts = _pattern(phrases.CLAUSE_ENDS).split(stems)
+    clauses = (_pattern(phrases.HYPOTHETICAL).split(part)[0].strip() for part in parts)
     return tuple(found for clause in clauses for found in (*_findings(clause), *_sizes(clause)))
 
 
@@ -53,8 +55,12 @@ def _findings(clause: str) -> Iterator[tuple[str, float]]:
 
 
 def _state(before: str, after: str) -> float:
+    # "Is no longer seen" denies what precedes it, and nothing that follows.
+    for end in (phrases.SCOPE_ENDS, phrases.NEGATION_AFTER):
+        before = _pattern(end).split(before)[-1]
     if _has(phrases.NEGATION_BEFORE, before):
         return ABSENT
+    after = _pattern(phrases.SCOPE_ENDS).split(after)[0].strip()
     if _has(phrases.UNCERTAINTY_BEFORE, before) or _has(phrases.UNCERTAINTY_AFTER, after):
         return UNCERTAIN
     return ABSENT if _has(phrases.NEGATION_AFTER, after) else PRESENT
@@ -96,7 +102,7 @@ def _has(phrase: str, text: str) -> bool:
 def _pattern(phrase: str) -> re.Pattern[str]:
     stems = re.sub(r"(?<![\\\w])[a-z]{3,}", lambda word: _stem(word[0]), phrase)
     stems = re.sub(r"\((?!\?)", "(?:", stems).replace("~", r"(?:\S+ ){0,6}?")
-    return re.compile(rf"\b(?:{stems})\b")
+    return re.compile(rf"(?<!\S)(?:{stems})(?!\S)")
 
 
 @lru_cache(maxsize=1 << 16)

@@ -7,6 +7,10 @@ from sklearn.metrics import f1_score
 
 import drg
 
+HEART, MEDIASTINUM = "Cardiomegaly", "Enlarged Cardiomediastinum"
+EFFUSION, DEVICES = "Pleural Effusion", "Support Devices"
+NORMAL = {"No Finding": 1}
+
 
 @pytest.mark.parametrize(
     ("report", "labels"),
@@ -35,6 +39,26 @@ import drg
         ("Widened mediastinum.", {"Enlarged Cardiomediastinum": 1}),
         ("No displaced rib fractures.", {"Fracture": 0, "No Finding": 1}),
         ("No fracture on the left. Fractured right rib.", {"Fracture": 1}),
+        ("Heart size is top normal.", NORMAL | {HEART: 0}),
+        ("The lungs are clear of edema.", NORMAL | {"Edema": 0}),
+        ("Heart is enlarged and the mediastinum is normal.", {HEART: 1, MEDIASTINUM: 0}),
+        ("A calcified right lower lobe nodule.", {}),
+        ("A non-calcified nodule.", {"Lung Lesion": 1}),
+        ("Left effusion is again seen.", {EFFUSION: 1}),
+        ("The effusion has nearly resolved.", {EFFUSION: 1}),
+        ("Effusion resolved.", {EFFUSION: 0, "No Finding": 1}),
+        ("Pneumothorax is no longer seen and edema persists.", {"Pneumothorax": 0, "Edema": 1}),
+        ("Edema is unchanged and the effusion has resolved.", {"Edema": 1, EFFUSION: 0}),
+        ("A nodule, not seen on the prior study.", {"Lung Lesion": 1}),
+        ("No pneumothorax, small left effusion.", {"Pneumothorax": 0, EFFUSION: 1}),
+        ("No edema, large effusion or mass.", NORMAL | {"Edema": 0, EFFUSION: 0, "Lung Lesion": 0}),
+        ("No opacity compatible with pneumonia.", NORMAL | {"Lung Opacity": 0, "Pneumonia": 0}),
+        ("Removal of the chest tube with a new pneumothorax.", {DEVICES: 0, "Pneumothorax": 1}),
+        ("No pneumothorax after placement of a PICC.", NORMAL | {"Pneumothorax": 0, DEVICES: 1}),
+        ("The ETT has been removed.", NORMAL | {DEVICES: 0}),
+        ("The NG tube has been withdrawn by 2 cm.", NORMAL | {DEVICES: 1}),
+        ("Pleural and pericardial effusions.", {EFFUSION: 1}),
+        ("If there is concern for a fracture, obtain a rib series.", NORMAL),
         ("PICC in place.", {"Support Devices": 1, "No Finding": 1}),
     ],
 )

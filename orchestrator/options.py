@@ -82,7 +82,7 @@ table_options = _together(
 )
 scoring_options = _together(
     click.option(
-        "--preset", metavar="NAME", help="A scoring convention: default, gaiic, r2gen, r2gen-mimic."
+        "--preset", metavar="NAME", help="A scoring convention, such as r2gen or rouge-score."
     ),
     click.option(
         "--cut-references",

@@ -57,6 +57,7 @@ class Pairs:
     hypotheses: Corpus
     references: Corpus
     sigma: float  # of CIDEr's length penalty
+    recall_weight: float  # ROUGE-L's β
 
     @cached_property
     def overlap(self) -> Overlap:

@@ -63,7 +63,8 @@ class References:
             )
         tokens = {text: self.tokenize(text) for text in set(texts)}
         outputs = Corpus(texts, [tokens[text] for text in texts])
-        return Pairs(outputs, self.corpus, PRESETS[self.settings.preset].sigma)
+        preset = PRESETS[self.settings.preset]
+        return Pairs(outputs, self.corpus, preset.sigma, preset.recall_weight)
 
     def statistics(
         self, hypotheses: Iterable[str], metrics: Iterable[Metric] | None = None

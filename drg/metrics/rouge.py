@@ -1,9 +1,7 @@
-"""ROUGE-L as pycocoevalcap defines it, and ROUGE-1 and ROUGE-2 F1 as rouge-score does."""
+"""ROUGE-L as pycocoevalcap or rouge-score defines it, and rouge-score's ROUGE-1 and ROUGE-2."""
 
 from drg.metrics.base import Metric, Pairs, mean_statistics, ratio
 from drg.metrics.ngrams import Floats
-
-_BETA = 1.2
 
 
 def longest_common_subsequence(first: list[str], second: list[str]) -> int:
@@ -20,16 +18,17 @@ def longest_common_subsequence(first: list[str], second: list[str]) -> int:
     return len(second) - (row & everywhere).bit_count()
 
 
-def _rouge_l(hypothesis: list[str], reference: list[str]) -> float:
+def _rouge_l(hypothesis: list[str], reference: list[str], beta: float) -> float:
     if hypothesis == reference:
-        return 1.0
+        # Two texts without a token match in pycocoevalcap, but not in rouge-score, whose β is 1.
+        return float(bool(reference) or beta != 1)
     common = longest_common_subsequence(hypothesis, reference)
-    return (1 + _BETA**2) * common / (len(hypothesis) + _BETA**2 * len(reference))
+    return (1 + beta**2) * common / (len(hypothesis) + beta**2 * len(reference))
 
 
 class RougeL(Metric, name="rouge_l"):
     def measure(self, pairs: Pairs) -> Floats:
-        return mean_statistics([_rouge_l(*pair) for pair in pairs.tokens()])
+        return mean_statistics([_rouge_l(*pair, pairs.recall_weight) for pair in pairs.tokens()])
 
 
 class RougeN(Metric, name="rouge_n"):

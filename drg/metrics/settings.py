@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 from drg.errors import suggest
 from drg.metrics.base import Metric
 from drg.metrics.standard import COLUMNS, METRICS
-from drg.metrics.tokens import tokenize, tokenize_r2gen
+from drg.metrics.tokens import tokenize, tokenize_r2gen, tokenize_rouge, tokenize_rouge_stemmed
 from drg.registry import Settings, discover, setting
 
 # Raise it when the same texts and settings would get other scores.
@@ -21,6 +21,7 @@ _MOST_VARIANTS = 100
 class Preset:
     tokenize: Callable[[str], list[str]]
     sigma: float = 6.0
+    recall_weight: float = 1.2  # ROUGE-L's β
     cut: tuple[int, int] | None = None  # a known word's least count; a reference's most tokens
 
 
@@ -29,6 +30,8 @@ PRESETS = {
     "gaiic": Preset(tokenize, sigma=15.0),
     "r2gen": Preset(tokenize_r2gen, cut=(3, 59)),
     "r2gen-mimic": Preset(tokenize_r2gen, cut=(10, 99)),
+    "rouge-score": Preset(tokenize_rouge, recall_weight=1.0),
+    "rouge-score-stemmed": Preset(tokenize_rouge_stemmed, recall_weight=1.0),
 }
 
 

@@ -45,6 +45,24 @@ def tokenize_r2gen(text: str) -> list[str]:
     return " ".join(f"{sentence.translate(_R2GEN_PUNCTUATION)} ." for sentence in sentences).split()
 
 
+def tokenize_rouge(text: str) -> list[str]:
+    """rouge-score's tokens: runs of a to z and digits, without punctuation."""
+    from rouge_score import tokenize as rouge
+
+    return list(rouge.tokenize(text, None))
+
+
+def tokenize_rouge_stemmed(text: str) -> list[str]:
+    return list(map(_porter_stem, tokenize_rouge(text)))
+
+
+@lru_cache(maxsize=1 << 16)
+def _porter_stem(token: str) -> str:
+    from rouge_score.tokenizers import DefaultTokenizer  # nltk is slow to import
+
+    return "".join(DefaultTokenizer(use_stemmer=True).tokenize(token))
+
+
 def cut_like_r2gen(
     references: Iterable[list[str]], train: Iterable[list[str]], min_count: int, max_tokens: int
 ) -> list[list[str]]:

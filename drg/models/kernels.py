@@ -33,8 +33,7 @@ def dropout(x: Tensor, p: float) -> Tensor:
         return x
     if static(x.device):
         return functional.dropout(x, p)
-    dropped: Tensor = _Dropout.apply(x, p)
-    return dropped
+    return _dropout(x, p)
 
 
 def _kept(like: Tensor, p: float) -> Tensor:
@@ -59,6 +58,9 @@ class _Dropout(torch.autograd.Function):
         return torch.addcmul(gradient.new_zeros(()), gradient, ctx.kept, value=ctx.scale), None
 
 
+_dropout: Callable[[Tensor, float], Tensor] = _Dropout.apply
+
+
 class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         return dropout(x, self.p) if self.training else x
@@ -79,8 +81,7 @@ def attend(
             )
     if bias is None:
         bias = query.new_full((queries, queries), -math.inf).triu_(1)
-    mixed: Tensor = _ShortAttention.apply(query, key, value, bias, scale, p)
-    return mixed
+    return _short_attention(query, key, value, bias, scale, p)
 
 
 class _ShortAttention(torch.autograd.Function):
@@ -100,7 +101,7 @@ class _ShortAttention(torch.autograd.Function):
         kept = _kept(weights, p) if p else None
         used = weights if kept is None else torch.mul(weights, kept, out=scores)
         ctx.save_for_backward(query, key, value, weights, kept, used)
-        return _product(used, value, ctx.gain).unflatten(0, ctx.batch)
+        return torch.unflatten(_product(used, value, ctx.gain), 0, ctx.batch)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -117,6 +118,9 @@ class _ShortAttention(torch.autograd.Function):
         learnt = ctx.needs_input_grad[3]
         bias = scores.unflatten(0, ctx.batch).sum_to_size(ctx.bias) if learnt else None
         return *(x.unflatten(0, ctx.batch) for x in gradients), bias, None, None
+
+
+_short_attention: Callable[..., Tensor] = _ShortAttention.apply
 
 
 def _softmax(x: Tensor) -> Tensor:

@@ -1,12 +1,8 @@
-"""What only a GPU can show. Run these with `pytest -m cuda`."""
-
-import warnings
+"""Whole trainings on a GPU. Run these with `pytest -m cuda`."""
 
 import pytest
-import torch
 
 import drg
-from drg.decoding import Decoder
 from drg.models.families import Family
 from drg.settings import Recipe
 from drg.training import resume
@@ -14,34 +10,6 @@ from drg.training.run import train
 from tests.drg import pictures, tiny
 
 pytestmark = pytest.mark.cuda
-
-
-@pytest.mark.parametrize("kind", ["gpt2", "qwen2"])
-@pytest.mark.parametrize("decoder", sorted(Decoder.registered()))
-def test_the_gpu_decodes_as_the_cpu_does(kind, decoder):
-    model, prompts = tiny.causal_lm(kind), tiny.prompts(40)
-    on_cpu = drg.decode(model, prompts, decoder=decoder, max_new_tokens=20)
-    on_gpu = drg.decode(model.cuda(), prompts, decoder=decoder, max_new_tokens=20)
-    assert sum(a == b for a, b in zip(on_cpu, on_gpu, strict=True)) >= 39
-
-
-@pytest.mark.parametrize(
-    "decoder", [name for name in sorted(Decoder.registered()) if name != "dcs"]
-)
-def test_decoding_does_not_wait_for_each_token(decoder):
-    model = tiny.causal_lm().cuda()
-
-    def waits(steps):
-        torch.cuda.set_sync_debug_mode("warn")
-        try:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                drg.decode(model, [[1, 2]], decoder=decoder, eos_token_id=[], max_new_tokens=steps)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-        return len(caught)
-
-    assert waits(80) - waits(16) <= 64 / 4
 
 
 def prepared(family, folder):

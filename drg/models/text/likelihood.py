@@ -49,4 +49,6 @@ def predictions(
 def membership(lengths: Indices, columns: int) -> NDArray[np.bool_]:
     """[runs, columns]: which of several consecutive runs each column belongs to."""
     ends = lengths.cumsum()[:, None]
-    return (np.arange(columns) < ends) & (np.arange(columns) >= ends - lengths[:, None])
+    places = np.arange(columns)
+    members: NDArray[np.bool_] = (ends - lengths[:, None] <= places) & (places < ends)
+    return members

@@ -169,7 +169,8 @@ class Grouping:
         if biases is None and not static(heads.query.device):
             return ragged.attend(heads, self.bounds, keys.bounds, causal)
         inputs = self._split(heads.query), keys._split(heads.key), keys._split(heads.value)
-        each = biases or ([None] * len(self.groups) if causal else keys.masks)
+        unmasked: Sequence[Tensor | None] = [None] * len(self.groups)
+        each = biases or (unmasked if causal else keys.masks)
         outputs = [
             heads._replace(query=query, key=key, value=value).attend(bias)
             for query, key, value, bias in zip(*inputs, each, strict=True)

@@ -1,5 +1,6 @@
 """A CPU's attention on packed sequences, which it reads where they are and does not pad."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any
@@ -21,8 +22,7 @@ def attend(heads: Heads, bounds: Tensor, key_bounds: Tensor, causal: bool) -> Te
     spans = torch.stack([bounds[:-1], bounds[1:], key_bounds[:-1], key_bounds[1:]], 1).numpy()
     seed = int(torch.randint(2**32, ())) if heads.dropout else 0
     options = spans, causal, heads.scale, heads.dropout, seed
-    mixed: Tensor = _Attention.apply(*(x.transpose(1, 2) for x in inputs), options)
-    return mixed
+    return _attention(*(x.transpose(1, 2) for x in inputs), options)
 
 
 class _Attention(torch.autograd.Function):
@@ -40,6 +40,9 @@ class _Attention(torch.autograd.Function):
         gradients = list(map(_blank, inputs, ctx.options[0][-1, [1, 3, 3]]))
         _run([*inputs, _widened(gradient), *gradients], *ctx.options)
         return *(_narrowed(x, gradient) for x in gradients), None
+
+
+_attention: Callable[..., Tensor] = _Attention.apply
 
 
 def _widened(x: Tensor) -> Tensor:

@@ -92,7 +92,7 @@ def _hash(x: Any) -> Any:
 def _drop(out: Array, weights: Array, p: float, seed: int) -> None:
     """Dropout, whose mask depends on the seed alone."""
     to, of = out.reshape(-1), weights.reshape(-1)
-    first, least, gain = _hash(uint32(seed)), uint32(p * 2**32), float32(1 / (1 - p))
+    first, least, gain = _hash(uint32(seed)), uint32(int(p * 2**32)), float32(1 / (1 - p))
     for at in range(len(of)):
         to[at] = of[at] * (gain if _hash(uint32(first + uint32(at))) >= least else float32(0))
 

@@ -146,6 +146,6 @@ class Trunk(TextTrunk):
     def run_packed(
         self, stream: dict[str, Tensor], layout: tuple[Groups, ...], wanted: Tensor
     ) -> Tensor:
-        attention = Grouping.of(stream, *layout).attend
+        attention = Grouping.of(stream, layout[0]).attend
         hidden: Tensor = self(stream["tokens"][None], stream["positions"][None], attention, wanted)
         return hidden

@@ -44,12 +44,7 @@ def decode_all(
     distinct = sorted(dict.fromkeys(prompts), key=len, reverse=True)
     if workspace is None or rules.processors:
         workspace = Workspace(predictor.device, may_wait=bool(rules.processors))
-    threads = 1
-    if predictor.device.type == "cpu" and not (workspace.static or rules.processors):
-        tokens = len(distinct) * rules.decoder.width * max(1, rules.decoder.probes)
-        most = min(len(distinct), tokens // _SIDE_BY_SIDE_TOKENS, _SIDE_BY_SIDE_MOST)
-        cores = torch.get_num_threads()
-        threads = max(n for n in range(1, max(1, most) + 1) if cores % n == 0)
+    threads = 1 if workspace.static else _threads(predictor.device, len(distinct), rules)
     batches = list(_batches(predictor, distinct, rules, threads))
     decode = partial(_decode, predictor, rules)
     if threads > 1:
@@ -58,6 +53,15 @@ def decode_all(
         decoded = [decode(batch, workspace) for batch in batches]
     outputs = dict(zip(distinct, chain.from_iterable(decoded), strict=True))
     return [outputs[prompt] for prompt in prompts]
+
+
+def _threads(device: torch.device, samples: int, rules: Rules) -> int:
+    """How many batches to run side by side. Each gets an equal share of the cores."""
+    if device.type != "cpu" or rules.processors:  # a user's processor may keep state
+        return 1
+    tokens = samples * rules.decoder.width * max(1, rules.decoder.probes)
+    most = max(1, min(samples, tokens // _SIDE_BY_SIDE_TOKENS, _SIDE_BY_SIDE_MOST))
+    return max(count for count in range(1, most + 1) if torch.get_num_threads() % count == 0)
 
 
 def _batches(predictor: Predictor, prompts: Batch, rules: Rules, threads: int) -> Iterator[Batch]:

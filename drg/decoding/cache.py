@@ -184,10 +184,12 @@ class _Masked(View):
             by_row[..., cache.start : cache.start + reach * width] = written.flatten(1)[:, None]
             if self.tokens:
                 by_row[paths.rows] |= columns == self.own[..., None]
-        mask = torch.zeros_like(seen, dtype=self.stored.dtype).masked_fill_(~seen, -math.inf)
+        mask: Tensor = torch.zeros_like(seen, dtype=self.stored.dtype).masked_fill_(
+            ~seen, -math.inf
+        )
         if self.bias is None:
             return mask[:, None]
-        return mask[:, None] + self.bias[:, None, None, : len(columns)].to(mask.dtype)
+        return mask[:, None].add(self.bias[:, None, None, : len(columns)].to(mask.dtype))
 
     def _array(self, tensor: Tensor) -> Tensor:
         return tensor
@@ -195,13 +197,15 @@ class _Masked(View):
     def _by_sample(self, vectors: Tensor) -> Tensor:
         """[rows, ...] as [samples, width, ...], with zeros for the rows that are left out."""
         blank = vectors.new_zeros(len(self.paths.ended), *vectors.shape[1:])
-        return blank.index_copy_(0, self.paths.rows, vectors).unflatten(0, (-1, self.paths.width))
+        blank.index_copy_(0, self.paths.rows, vectors)
+        return blank.view(-1, self.paths.width, *vectors.shape[1:])
 
     def attend(self, layer: int, query: Tensor, scale: float) -> Tensor:
         keys, values = self.stored[layer, ..., : self._mask.size(-1), :]
         queries = self._by_sample(query).transpose(1, 2)  # [samples, heads, width, tokens, size]
         # Query heads that share keys become more queries of one head.
         sharing = query.size(1) // keys.size(1)
+        # The mask follows: [samples, heads or 1, queries, columns].
         by_key = (1, 1) if self.bias is None else (-1, sharing)
         mask = (
             self._mask.unflatten(1, by_key)
@@ -216,5 +220,5 @@ class _Masked(View):
 
     def largest_products(self, query: Tensor) -> Tensor:
         queries, stored = self._by_sample(query), self.stored[0, 0, :, 0, : self._mask.size(-1)]
-        products = (queries.flatten(1, 2) @ stored.mT).unflatten(1, queries.shape[1:3])
+        products: Tensor = (queries.flatten(1, 2) @ stored.mT).unflatten(1, queries.shape[1:3])
         return products.add_(self._mask[:, 0]).amax(3)[self.sample, self.paths.branch]

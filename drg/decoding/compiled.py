@@ -25,7 +25,7 @@ def compile_for(*arguments: Any) -> Callable[[Kernel], Kernel]:
     """Compile for these types alone, or load what an earlier process compiled."""
 
     def decorate(function: Kernel) -> Kernel:
-        options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+        options: Any = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
         kernel: Kernel
         try:
             kernel = numba.njit(arguments, cache=True, **options)(function)

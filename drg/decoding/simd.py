@@ -4,6 +4,8 @@ Left to itself, the compiler unrolls a loop over one attention head into scalar 
 five times slower. An array holds float32, or bfloat16 as uint16, and its last axis is contiguous.
 """
 
+# mypy: allow-untyped-calls
+
 from collections.abc import Callable
 from typing import Any
 

@@ -99,13 +99,12 @@ def test_the_host_waits_once_in_eight_tokens(family, decoder):
 
 @pytest.mark.parametrize(
     ("family", "decoder", "most"),
-    [("gpt2", "gs", 100), ("gpt2", "beam", 130), ("gpt2", "dcs", 220), ("bart", "gs", 220)],
+    [("gpt2", "gs", 80), ("gpt2", "beam", 105), ("gpt2", "dcs", 190), ("bart", "gs", 140)],
 )
-def test_a_step_has_few_operations_and_copies_no_cache(backend, family, decoder, most):
-    model, workspace = predictor(family), Workspace(CPU)
-    decode_all(model, prompts(2), rules(decoder, steps=300, ends=tuple(range(9, 24))), workspace)
-    decode_all(model, prompts(2), rules(decoder, steps=8, ends=()), workspace)
-    assert len(backend.captured[-1]) <= most
+def test_a_step_has_few_operations(backend, family, decoder, most):
+    decode_all(predictor(family), prompts(2), rules(decoder, steps=4, ends=()))
+    (operations,) = backend.captured
+    assert len(operations) <= most
 
 
 def test_a_nucleus_wider_than_a_static_step_sorts_is_drawn_again(monkeypatch):

@@ -26,6 +26,7 @@ class TrainSettings(Settings):
     masking: float = setting(0.0, off=True, at_least=0, below=1)
     denoise_epochs: int = setting(0, off=True, at_least=0, at_most=100_000)
     keep_best: bool = setting(False, off=True)
+    patience: int = setting(0, off=True, at_least=0)
     ensemble: int = setting(1, off=True, at_least=1, at_most=64)
     scst_epochs: int = setting(0, off=True, at_least=0, at_most=100_000)
     scst_lr: float = setting(1e-5, above=0)
@@ -48,6 +49,11 @@ class TrainSettings(Settings):
         losses = (loss.take(given) for _, loss in sorted(Loss.registered().items()))
         own = {key: given[key] for key in given.keys() & cls.keys()}
         return cls(**own, losses=tuple(loss for loss in losses if loss.weight))
+
+    @property
+    def steering(self) -> list[str]:
+        """The settings through which validation decides the weights."""
+        return [key for key in ("keep_best", "patience") if getattr(self, key)]
 
     def weight(self, kind: type[Loss]) -> float:
         return sum((loss.weight for loss in self.losses if type(loss) is kind), 0.0)

@@ -20,6 +20,7 @@ from drg.models.text.likelihood import inputs_of, membership, predictions
 from drg.models.text.packing import SIZE_COSTS, Indices, Shape, Stream, lengths_of, padded, spans
 from drg.models.vocabulary import Vocabulary
 from drg.settings import TrainSettings
+from drg.training.records import TOKEN_CIDER, VALIDATION
 from drg.training.stage import Batch, Sizes
 
 
@@ -52,8 +53,9 @@ class Clpce:
         self.vocabulary = vocabulary
         self.settings = settings
         self.losses = settings.losses
-        if taken := {loss.name for loss in self.losses} & {"ce", "validation"}:
-            raise InputError(f"a loss cannot be named {min(taken)}, which the curve has already")
+        for name in (loss.name for loss in self.losses):
+            if name in ("ce", TOKEN_CIDER) or name.startswith(VALIDATION):
+                raise InputError(f"a loss cannot be named {name}, which the curve keeps for itself")
         # β takes its share from the cross-entropy, the source's included.
         share = 1 - settings.weight(Contrastive)
         weights = {"ce": share}

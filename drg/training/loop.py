@@ -3,14 +3,15 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 
-from drg.errors import DrgError
 from drg.training.buckets import Buckets
-from drg.training.records import Progress
+from drg.training.records import DivergedError, Progress
 from drg.training.resume import History, ResumeFile
 from drg.training.step import Stepper
+from drg.training.validation import Validation
 
 _POINTS = 200  # on a loss curve, unless there are more epochs
 _NEWS_SECONDS = 1.0
@@ -21,9 +22,10 @@ def fit(
     seed: int,
     resume: ResumeFile | None = None,
     on_progress: Callable[[Progress], None] | None = None,
-    validate: Callable[[], float] | None = None,
+    validation: Validation | None = None,
+    pause: int | None = None,
 ) -> History:
-    """With `validate`, training ends on the weights of the epoch that it scored highest."""
+    """After the epoch `pause`, unless that is the last, the state is saved for a later call."""
     stage = stepper.stage
     batch_of = Buckets(stage, seed).batch if stepper.graphed else stage.objective.batch
     history = History() if resume is None else resume.restore(stepper)
@@ -32,7 +34,19 @@ def fit(
     per_epoch = stage.steps // stage.epochs
     # Points fall on fixed steps, so that a rerun gives the same curve.
     stride = math.ceil(stage.steps / _POINTS)
+
+    def tell() -> None:
+        """The latest point, with the latest figures of validation."""
+        nonlocal told
+        if on_progress is not None:
+            point, earlier = history.curve[-1], (p.validation for p in reversed(history.curve))
+            on_progress(replace(point, parts=point.parts | next(filter(None, earlier), {})))
+        told = time.monotonic()
+
     for epoch in range(history.epochs + 1, stage.epochs + 1):
+        if pause is not None and epoch > pause:
+            history.paused = True
+            return history
         draws, batches = stage.shuffle(seed, epoch)
         torch.manual_seed(draws)
         for number, indices in enumerate(batches, 1):
@@ -40,20 +54,22 @@ def fit(
             stepper(batch_of(indices, epoch), stage.lr * stage.schedule(step, stage.steps))
             if number % stride == 0 or number == per_epoch:
                 history.curve.append(_point(stepper, history, step, epoch))
-                if on_progress is not None and time.monotonic() - told >= _NEWS_SECONDS:
-                    on_progress(history.curve[-1])
-                    told = time.monotonic()
-        if validate is not None:
-            score = history.curve[-1].parts["validation"] = validate()
-            if score >= max(point.parts.get("validation", score) for point in history.curve):
+                if time.monotonic() - told >= _NEWS_SECONDS:
+                    tell()
+        if validation is not None:
+            history.curve[-1].parts.update(validation())
+            tell()
+            if validation.stopping.keeps(history.curve):
                 stepper.best = [parameter.detach().clone() for parameter in stepper.parameters]
         history.epochs, history.seconds = epoch, time.monotonic() - started
+        if validation is not None and validation.stopping.ends(history.curve):
+            break
         if resume is not None and epoch < stage.epochs:
-            resume.save(stepper, history)
+            resume.save(stepper, history, always=epoch == pause)
     for parameter, best in zip(stepper.parameters, stepper.best, strict=False):
         parameter.data.copy_(best)
     if not all(parameter.isfinite().all() for parameter in stepper.parameters):
-        raise _diverged("a weight is not finite after the last step")
+        raise DivergedError("a weight is not finite after the last step")
     return history
 
 
@@ -62,10 +78,6 @@ def _point(stepper: Stepper, history: History, step: int, epoch: int) -> Progres
     loss, *parts = (stepper.totals / since).tolist()
     stepper.totals.zero_()
     if not math.isfinite(loss):
-        raise _diverged(f"the loss is {loss} at step {step}")
+        raise DivergedError(f"the loss is {loss} at step {step}")
     named = dict(zip(stepper.stage.objective.parts, parts, strict=True))
     return Progress(step, stepper.stage.steps, epoch, loss, named)
-
-
-def _diverged(sign: str) -> DrgError:
-    return DrgError(f"training diverged: {sign}; lower the learning rate, or train in float32")

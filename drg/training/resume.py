@@ -22,6 +22,7 @@ class History:
     epochs: int = 0
     seconds: float = 0.0
     curve: list[Progress] = field(default_factory=list)
+    paused: bool = False
 
 
 class ResumeFile:
@@ -32,9 +33,9 @@ class ResumeFile:
         self._on_save = on_save
         self._due = 0.0
 
-    def save(self, stepper: Stepper, history: History) -> None:
+    def save(self, stepper: Stepper, history: History, *, always: bool = False) -> None:
         started = time.monotonic()
-        if started < self._due:
+        if started < self._due and not always:
             return
         tensors = {
             f"{index}.{name}": tensor.detach().contiguous()

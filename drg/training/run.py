@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -9,19 +10,22 @@ import torch
 from drg.data.samples import Sample
 from drg.errors import InputError
 from drg.hardware import default_device, device_name, dtype_of, precision_of
-from drg.metrics.cider import Cider
+from drg.metrics import Cider, ScoreSettings
 from drg.models import checkpoint
 from drg.models.features import FeatureCache
 from drg.settings import Recipe
 from drg.training.denoising import denoising_first
 from drg.training.loop import fit
 from drg.training.muon import hidden_matrices
-from drg.training.records import Progress, TrainingResult
+from drg.training.records import VALIDATION, Paused, Progress, TrainingResult
 from drg.training.resume import ResumeFile
 from drg.training.scst import scst_stage
 from drg.training.step import Stepper
+from drg.training.stopping import Stopping
 from drg.training.supervised import supervised
-from drg.training.validation import greedy_cider
+from drg.training.validation import Validation
+
+_PAUSE_SAMPLES = 1_000  # of validation, on which a paused training is scored
 
 
 @torch.enable_grad()
@@ -31,25 +35,29 @@ def train(
     folder: str | Path,
     *,
     validation: Sequence[Sample] = (),
+    score: ScoreSettings | None = None,
     unlabelled: Sequence[Sample] = (),
     base: str | Path | None = None,
     state: str | Path | None = None,
     features: FeatureCache | None = None,
     on_progress: Callable[[Progress], None] | None = None,
     on_state: Callable[[], None] | None = None,
+    pause: int | None = None,
     device: torch.device | None = None,
 ) -> TrainingResult:
     """Train one stage, and write its checkpoint into `folder`.
 
     An SCST recipe starts from `base`, the checkpoint of `recipe.base()`. The file `state` is
     rewritten after epochs, which calls `on_state`; if it exists, training goes on from it.
+    `validation` is scored after each epoch, by the metric of `score`. A training that has epochs
+    left after the epoch `pause` saves its state and raises `Paused`.
     """
     recipe = recipe if recipe.model.revision else recipe.pinned()
     settings = recipe.train
     if not samples:
         raise InputError("there are no samples to train on")
-    if settings.keep_best and not validation:
-        raise settings.error("keep_best", "needs validation samples")
+    if settings.steering and not validation:
+        raise settings.error(settings.steering[0], "needs validation samples")
     if recipe.members():
         raise InputError("train each of `recipe.members()`, and then `combine` their checkpoints")
     if (base is None) != (recipe.base() is None):
@@ -76,8 +84,13 @@ def train(
     matrices = hidden_matrices(model) if settings.optimizer == "muon" else []
     stepper = Stepper(model, stage, settings.weight_decay, dtype, matrices)
     resume = None if state is None else ResumeFile(Path(state), on_state)
-    validate = greedy_cider(model, validation, features, dtype) if settings.keep_best else None
-    history = fit(stepper, settings.seed, resume, on_progress, validate)
+    stopping = Stopping(settings, score or ScoreSettings())
+    validator = partial(Validation, model, validation, samples, features, stopping)
+    each_epoch = validator() if validation else None
+    history = fit(stepper, settings.seed, resume, on_progress, each_epoch, pause)
+    if history.paused:
+        figures = validator(_PAUSE_SAMPLES)() if validation else {}
+        raise Paused(history.epochs, figures.get(VALIDATION + stopping.score.metric))
     checkpoint.save([model], recipe, Path(folder))
     return TrainingResult(
         curve=history.curve,

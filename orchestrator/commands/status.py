@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from drg.training.records import spell_figures
 from orchestrator import options
 from orchestrator.output import DATA_STYLES, Cell, note, print_caption, print_records
 
@@ -67,8 +68,10 @@ def _details(status: SweepStatus) -> Iterator[str]:
         if model.state == "running":
             where = ""
             if point := model.progress:
-                loss = "" if point["loss"] is None else f", loss {point['loss']:.3f}"
-                where = f", step {point['step']:,} of {point['steps']:,}{loss}"
+                figures = spell_figures(
+                    {k: x for k, x in point.items() if not k.startswith("step")}
+                )
+                where = f", step {point['step']:,} of {point['steps']:,}, {figures}".rstrip(", ")
             yield f"{status.name}: model {model.id[:8]} is training{where}"
     for kind, items in (("model", status.models), ("trial", status.trials)):
         failed = defaultdict(list)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from drg.training.records import LOSS, TOKEN_CIDER, VALIDATION
 from orchestrator.report import selection
 from orchestrator.report.drawing import Chart, Panel, shades
 from orchestrator.results.ranking import Ranking
@@ -16,9 +17,10 @@ _LOSSES = {
     "ce": "cross-entropy",
     "cl": "contrastive loss",
     "source": "cross-entropy of the source",
+    LOSS: "validation cross-entropy",
 }
 _SCORES = {
-    "validation": "validation CIDEr-D, greedy",
+    TOKEN_CIDER: "validation CIDEr-D over tokens, greedy",
     "reward": "SCST reward, sampled",
     "baseline": "SCST reward, greedy",
 }
@@ -51,16 +53,21 @@ def losses(store: Store, ranking: Ranking) -> Chart | None:
 
     panels, diverged = [], []
     for part, curves in points.groupby("part", sort=False):
+        name = (_LOSSES | _SCORES).get(part, part)
+        if is_metric := name.startswith(VALIDATION):
+            name = f"validation {selection.title(name.removeprefix(VALIDATION))}, greedy"
+        is_loss = not is_metric and part not in _SCORES
         peaks = curves.groupby("series", sort=False).y.max()
         typical = peaks.quantile(0.5, interpolation="lower")
-        wild = peaks[(peaks > _DIVERGED * typical) & (typical > 0) & (part not in _SCORES)]
+        wild = peaks[(peaks > _DIVERGED * typical) & (typical > 0) & is_loss]
         diverged += list(wild.index)
         calm = curves.y[~curves.series.isin(wild.index)]
         limits = None if wild.empty else (min(calm.min(), curves.y.min()), calm.max())
-        name = (_LOSSES | _SCORES).get(part, part)
         panels.append(Panel("epoch", name, curves, joined=True, y_range=limits))
 
     caption = "Training, by part of the loss."
+    if (points.part == LOSS).any():
+        caption += " Unless validation steers a training, its curves are of a few of its samples."
     if any(len(ids) > 1 for ids in shown["members"]) or any(
         key != stages[key][-1].id for key in labels
     ):

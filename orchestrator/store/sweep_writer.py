@@ -142,4 +142,5 @@ class SweepWriter:
             model_id, point = self._progress.popitem()
             shown: dict[str, Any] = {"step": point.step, "steps": point.steps}
             shown["loss"] = point.loss if math.isfinite(point.loss) else None
+            shown |= point.validation
             db.execute(update(models).where(models.c.id == model_id).values(progress=shown))

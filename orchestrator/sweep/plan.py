@@ -122,9 +122,9 @@ def make_plan(grid: Grid) -> Plan:
 
 
 def _check_inputs(grid: Grid, data: Dataset) -> None:
-    if not data.val and any(cell.recipe.train.keep_best for cell in grid.cells):
-        problem = "train.keep_best needs a validation split; add data.val, or leave it out"
-        raise grid.document.error(("train", "keep_best"), problem)
+    for key in (key for cell in grid.cells for key in cell.recipe.train.steering if not data.val):
+        problem = f"train.{key} needs a validation split; add data.val, or leave it out"
+        raise grid.document.error(("train", key), problem)
     if grid.data.unlabelled and not any(cell.recipe.train.denoise_epochs for cell in grid.cells):
         problem = "data.unlabelled has no effect; set train.denoise_epochs, or leave it out"
         raise grid.document.error(("data", "unlabelled"), problem)

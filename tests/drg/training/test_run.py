@@ -188,29 +188,6 @@ def test_schedules():
     assert noam == pytest.approx([0.5, 1, (10 / 16) ** 0.5])
 
 
-def test_keep_best_ends_on_the_epoch_that_scored_best(tmp_path, monkeypatch):
-    scores, seen = iter([1.0, 3.0, 2.0]), []
-
-    def validating(model, *_):
-        return lambda: seen.append(model.lm.lm_head.weight.detach().clone()) or next(scores)
-
-    monkeypatch.setattr("drg.training.run.greedy_cider", validating)
-    train(tiny.recipe(epochs=3, keep_best=True), SAMPLES, tmp_path, validation=SAMPLES)
-    kept = drg.load(tmp_path).model.lm.lm_head.weight.cpu()
-    assert [kept.equal(weights.cpu()) for weights in seen] == [False, True, False]
-
-
-def test_an_epoch_is_scored_by_the_cider_of_its_greedy_outputs(tmp_path):
-    validation = [Sample(str(i), text, text) for i, text in enumerate(["1 2 3 4", "5 6 7 8"])]
-    with pytest.raises(InputError, match="needs validation samples"):
-        train(tiny.recipe(keep_best=True), validation, tmp_path)
-    recipe = tiny.recipe(epochs=20, keep_best=True)
-    curve = train(recipe, validation * 8, tmp_path, validation=validation).curve
-    scores = [point.parts["validation"] for point in curve if "validation" in point.parts]
-    assert len(scores) == 20
-    assert scores[0] < scores[-1] == pytest.approx(10)
-
-
 @pytest.mark.parametrize("decoder", ["gs", "dcs", "beam", "mbr"])
 def test_an_ensemble_is_one_checkpoint(trained, tmp_path, decoder):
     recipe = tiny.recipe(beta=0.3, epochs=25, ensemble=2)

@@ -1,7 +1,7 @@
 """How outputs are scored: the grid's `score` section."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, ClassVar, Self
@@ -63,9 +63,10 @@ class ScoreSettings(Settings):
         return [*cls.keys(), "metrics", *Metric.users()]
 
     @classmethod
-    def build(cls, given: Mapping[str, Any]) -> Self:
+    def build(cls, given: Mapping[str, Any], unasked: Sequence[str] = ()) -> Self:
         """`metrics` names more metrics. A list for one of their settings gives a column each."""
-        kinds = [Metric.find(name, "metrics") for name in _listed(given.get("metrics") or [])]
+        names = [*unasked, *_listed(given.get("metrics") or [])]
+        kinds = [Metric.find(name, "metrics") for name in names]
         own = cls.keys()
         if given.keys() - cls.section_keys():
             discover()

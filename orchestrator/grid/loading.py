@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from drg.data import DataSettings
+from drg.data import DataSettings, Format
 from drg.errors import InputError, SettingError, suggest
 from drg.metrics import ScoreSettings
 from drg.models.families import Family
@@ -63,8 +63,8 @@ def load_grid(source: Path | Mapping[str, Any]) -> Grid:
     if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,100}", name):
         raise document.error(("name",), "name must be 1 to 100 characters on one line")
     with blame(document):
-        data = DataSettings.build(layout.data)
-        score = ScoreSettings.build(layout.score or {})
+        data = Format.build(layout.data)
+        score = ScoreSettings.build(layout.score or {}, data.metrics)
     cells, origins = expand(document)
     recipes = dict.fromkeys(cell.recipe for cell in cells)
     # Pinning hashes a model's folder, so recipes that share a model do it once.

@@ -21,6 +21,8 @@ class Contents(NamedTuple):
 class Format(DataSettings):
     """Turns files into rows. Checks, splits, limits and ids follow from the rows."""
 
+    metrics: ClassVar[tuple[str, ...]] = ()  # that its reports are scored with, unasked
+
     def read(self, path: Path) -> Iterable[Row]:
         """`path` is that of the data or of one split; without either, the grid's folder."""
         raise NotImplementedError

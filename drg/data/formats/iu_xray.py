@@ -12,6 +12,7 @@ from drg.data.rows import Row, image_files
 
 class IuXray(SectionFormat, name="iu-xray"):
     sections = SECTIONS
+    metrics = ("findings",)
 
     encoding: str = "utf-8"
 

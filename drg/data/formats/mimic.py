@@ -19,6 +19,7 @@ _SPLITS = {"train": "train", "validate": "val", "test": "test"}
 class Mimic(SectionFormat, name="mimic"):
     without = (*SPLITS, *AUTOMATIC_SPLIT)
     sections = mimic_sections.SECTIONS
+    metrics = ("findings",)
 
     def read(self, path: Path) -> Iterator[Row]:
         folder, frontal = self.image_folder, set()

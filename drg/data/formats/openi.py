@@ -22,6 +22,7 @@ SECTIONS = ("comparison", "indication", "findings", "impression")
 
 class OpenI(SectionFormat, name="openi"):
     sections = SECTIONS
+    metrics = ("findings",)
     needs_path = False
 
     def read(self, path: Path) -> list[Row]:

@@ -17,6 +17,7 @@ from drg.errors import InputError
 
 class R2Gen(Format, name="r2gen"):
     without = (*SPLITS, *AUTOMATIC_SPLIT)
+    metrics = ("findings",)
 
     source: tuple[str, ...] = ()
     group: str | None = None

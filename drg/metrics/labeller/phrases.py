@@ -10,8 +10,8 @@ MENTIONS = {
         "|interstitial (pattern|lung|abnormality)|reticular pattern|reticulation"
     ),
     "Lung Lesion": (
-        "mass|nodule|nodular (\\w+ ){0,3}?(density|opacity)|masslike|tumor|tumour|neoplasm|carcinoma"
-        "|metastasis|metastases|cavitary lesion|(lung|pulmonary) lesion"
+        "mass|nodule|nodular (\\w+ ){0,3}?(density|opacity)|masslike|tumor|tumour|neoplasm"
+        "|carcinoma|metastasis|metastases|cavitary lesion|(lung|pulmonary) lesion"
     ),
     "Edema": (
         "edema|oedema|heart failure|chf|congestion|vascular prominence|fluid overload"
@@ -48,7 +48,8 @@ OTHER = (
 
 # These name the words of a finding, but mean something else.
 LOOK_ALIKES = (
-    "(?<!pleural and )pericardial effusion|joint effusion|mass effect|soft tissue (density|edema|mass)"
+    "(?<!pleural and )pericardial effusion|joint effusion"
+    "|mass effect|soft tissue (density|edema|mass)"
     "|(bone|bony|osseous|mineral) density"
     "|(vertebral|body) collapse|(thyroid|breast|neck) (mass|nodule)|subcutaneous edema"
 )
@@ -79,8 +80,8 @@ NEGATION_BEFORE = (
     "|absent|neither|nor|resolution|resolved|removal|removed"
 )
 NEGATION_AFTER = (
-    "(has|have|are|was|were|(?<!there )is) (\\w+ ){0,3}(resolved|removed|absent|withdrawn$)"
-    "|(has|have) (\\w+ ){0,2}cleared|(resolved|removed)$"
+    "(has|have|are|was|were|(?<!there )is) (\\w+ ){0,3}(resolved|removed|absent)"
+    "|withdrawn$|(has|have) (\\w+ ){0,2}cleared|(resolved|removed)$"
     "|(not|no longer) ~(seen|identified|present|visualized|appreciated|evident|visible|noted)"
     "|no longer (apparent|demonstrated|in place)"
 )

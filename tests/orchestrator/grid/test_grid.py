@@ -82,6 +82,14 @@ def test_exclude_keeps_an_impossible_combination_out(tmp_path):
     assert len(read(tmp_path, text + "exclude: [{dropout: 0, beta: 0.6}]").cells) == 3
 
 
+@pytest.mark.parametrize("name", ["iu-xray", "mimic", "openi", "r2gen"])
+def test_chest_x_ray_formats_are_scored_by_their_findings(tmp_path, name):
+    text = "score: {metric: findings_macro_f1}"
+    grid = read(tmp_path, text, head=f"data: {{format: {name}, path: here}}\n")
+    assert grid.score.ranking.name == "findings"
+    assert not read(tmp_path, "").score.extra
+
+
 def test_equal_numbers_are_one_cell(tmp_path):
     grid = read(tmp_path, "train: {lr: [5e-4, 0.0005, 5.0E-4], beta: [0, 0.0], epochs: [010, 10]}")
     assert len(grid.cells) == 1

@@ -60,7 +60,7 @@ def measure(slots: int, models: int, decodes: int, seconds: float) -> dict[str, 
     }
     cores = len(os.sched_getaffinity(0))
     share = cores // slots or cores / slots
-    stand_in = patch.object(run, "Worker", partial(StandIn, seconds=seconds))
+    stand_in = patch("workers.worker.Worker", partial(StandIn, seconds=seconds))
     with tempfile.TemporaryDirectory() as folder, stand_in:
         started = time.perf_counter()
         outcome = run.run_grid(grid, db=folder, gpus=0, cpus_per_trial=share, dashboard=False)

@@ -24,10 +24,14 @@ class Parcel:
 
     def __init__(self, value: object) -> None:
         # Pickled here, so that a plugin which fails to load fails in `open`, and not inside Ray.
-        self.reference = ray.put(pickle.dumps(value))
+        self.reference: Any = ray.put(pickle.dumps(value))
 
     def __deepcopy__(self, _: object) -> Self:
         return self
+
+    def empty(self) -> None:
+        """Let Ray free the value."""
+        self.reference = None
 
     def open(self) -> Any:
         return pickle.loads(ray.get(self.reference))
@@ -45,7 +49,9 @@ class JobTrainable(tune.Trainable):
         self._name = new_config["name"]
         self._messages: SimpleQueue[dict[str, Any]] = SimpleQueue()
         self._reported = self._broken = False
-        parcels = new_config["assignment"], new_config["workspace"]
+        self._numbers: dict[str, float] = {}
+        # Taken out, since Tune sends the config back with every result.
+        parcels = self.config.pop("assignment"), self.config.pop("workspace")
         threading.Thread(target=self._work, args=parcels, daemon=True).start()
         return True
 
@@ -60,11 +66,13 @@ class JobTrainable(tune.Trainable):
         while not self._messages.empty():
             message = self._messages.get()
         self._reported = RESULT in message
-        return message
+        return message | self._numbers
 
     def _report(self, progress: Progress | Count) -> None:
-        loss = {"loss": progress.loss} if isinstance(progress, Progress) else {}
-        self._messages.put({PROGRESS: progress, **loss})
+        self._numbers = {"timesteps_total": progress.step}
+        if isinstance(progress, Progress):
+            self._numbers |= {**progress.parts, "loss": progress.loss, "epoch": progress.epoch}
+        self._messages.put({PROGRESS: progress})
 
     def _work(self, assignment: Parcel, shared: Parcel) -> None:
         try:

@@ -24,6 +24,7 @@ class ResourceOptions:
     gpus_per_trial: float | None = None
     cpus_per_trial: float | None = None
     dashboard: bool = True
+    tensorboard: str | None = None  # a folder
 
     def __post_init__(self) -> None:
         gpus, cpus = self.gpus_per_trial, self.cpus_per_trial

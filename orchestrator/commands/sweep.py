@@ -1,6 +1,7 @@
 """drgctl sweep"""
 
 import signal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,12 @@ from orchestrator import options
     default=True,
     help="Whether a local Ray serves its dashboard. It does by default.",
 )
+@click.option(
+    "--tensorboard",
+    type=click.Path(file_okay=False),
+    metavar="FOLDER",
+    help="Also write each trial's settings and numbers here, for TensorBoard.",
+)
 @options.plugin_option
 @options.db_option
 @options.format_option
@@ -69,7 +76,7 @@ def command(
     from orchestrator.sweep.naming import check_names
     from orchestrator.sweep.plan import make_plan
     from orchestrator.sweep.preview import preview
-    from orchestrator.sweep.run import run_sweep
+    from orchestrator.sweep.run import ray_workers, run_sweep
     from workers.storage import Location
 
     wanted = ResourceOptions(**resources)
@@ -87,7 +94,7 @@ def command(
         check_names(plans, store)
         unfinished = 0
         for plan in plans:
-            unfinished += run_sweep(plan, store, wanted, location).unfinished
+            unfinished += run_sweep(plan, store, partial(ray_workers, wanted), location).unfinished
             print_leaderboard(store, plan.grid.name, style)
     if unfinished:
         raise DrgError(

@@ -58,9 +58,11 @@ class Document:
         return InputError(f"{self.path}, line {line}: {message}{hint}")
 
 
-def read_document(source: Path | Mapping[str, Any]) -> Document:
+def read_document(source: Path | Mapping[str, Any] | Document) -> Document:
     """A mapping is read as a file named `grid` in the working folder would be."""
-    if isinstance(source, Path):
+    if isinstance(source, Document):  # with its text, as it was when it was submitted
+        document = source
+    elif isinstance(source, Path):
         document = Document(source)
         document.text = _read_text(document)
     else:

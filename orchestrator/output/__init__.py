@@ -3,6 +3,7 @@
 from orchestrator.output.escaping import for_terminal
 from orchestrator.output.tables import (
     DATA_STYLES,
+    LOG,
     STYLES,
     Cell,
     note,
@@ -14,6 +15,7 @@ from orchestrator.output.tables import (
 
 __all__ = [
     "DATA_STYLES",
+    "LOG",
     "STYLES",
     "Cell",
     "for_terminal",

@@ -7,6 +7,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from decimal import Decimal
 from typing import NamedTuple, TypeAlias
 
@@ -18,6 +19,9 @@ DATA_STYLES = ("csv", "json")  # for programs: every column, at full precision
 
 Rows: TypeAlias = Iterable[Sequence[object]]
 
+# Takes notes in place of stderr, so that each of a server's sweeps has a log of its own.
+LOG: ContextVar[Callable[[str], None] | None] = ContextVar("log", default=None)
+
 
 class Cell(NamedTuple):
     """A value that is already worded for people."""
@@ -28,7 +32,10 @@ class Cell(NamedTuple):
 
 
 def note(message: str) -> None:
-    print(*map(for_terminal, message.split("\n")), sep="\n", file=sys.stderr)
+    if log := LOG.get():
+        log(message)
+    else:
+        print(*map(for_terminal, message.split("\n")), sep="\n", file=sys.stderr)
 
 
 def print_records(records: Sequence[Mapping[str, object]], style: str) -> None:

@@ -1,10 +1,10 @@
 """Hands out jobs as they become ready, and deals with how each of them ends."""
 
-import sys
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import copy_context
 from functools import partial
 from typing import Self
 
@@ -38,6 +38,7 @@ class Dispatcher:
         self.progress = progress
         self.failed: set[str] = set()
         self.postponed = False  # whether some jobs wait for a checkpoint to be rebuilt
+        self.error: BaseException | None = None  # which ends the sweep
         self._schedule = Schedule(jobs)
         self._stores = stores
         self._on_step = on_step
@@ -47,19 +48,20 @@ class Dispatcher:
         self._elsewhere: deque[tuple[float, AnyJob]] = deque()  # being run by another sweep
         self._losses: Counter[str] = Counter()
         self._told: set[str] = set()
-        self._error: BaseException | None = None
 
     def __enter__(self) -> Self:
-        # Tune's loop gives up the interpreter many times a step, and must get it back promptly.
-        self._switch_interval = sys.getswitchinterval()
-        sys.setswitchinterval(0.0005)
         for pool in self._schedule.open_in.keys() - {WORKERS}:
-            threading.Thread(target=self.serve, args=[pool], name=pool, daemon=True).start()
+            run = partial(copy_context().run, self.serve, pool)
+            threading.Thread(target=run, name=pool, daemon=True).start()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._error = self._error or error  # which ends the threads
-        sys.setswitchinterval(self._switch_interval)
+        if error:
+            self.abort(error)
+
+    def abort(self, error: BaseException) -> None:
+        """Take no more jobs and save no more results. `wait` raises the error."""
+        self.error = self.error or error
 
     def serve(self, pool: str) -> None:
         """Run a pool's jobs on this thread."""
@@ -73,16 +75,23 @@ class Dispatcher:
                     result = job.run(context, inputs)
                 except (Exception, SystemExit) as error:
                     result = Failure.of(error)
-                if self._error is None:
+                if self.error is None:
                     self.finish(job, result)
         except BaseException as error:  # such as a store that takes no more rows
-            self._error = self._error or error
+            self.abort(error)
+
+    def has_open(self, pool: str) -> bool:
+        return bool(self._schedule.open_in[pool]) and not self.error
+
+    def count_ready(self, pool: str) -> int:
+        with self._changed:
+            return 0 if self.error else self._schedule.count_ready(pool)
 
     def expects_work(self, pool: str) -> bool:
         """False once the pool's jobs have all ended, or wait for other sweeps alone."""
         with self._changed:
             active = self._taken or any(map(self._schedule.peek, self._schedule.open_in))
-            return bool(self._schedule.open_in[pool] and active)
+            return self.has_open(pool) and bool(active)
 
     def wait_for_job(self, pool: str) -> AnyJob | None:
         """Claim a job, however long that takes. None when the pool has no more."""
@@ -94,13 +103,15 @@ class Dispatcher:
                     self._changed.wait(0.5)
         return None
 
-    def wait(self) -> None:
-        """Return when every job has ended."""
+    def wait(self, pool: str | None = None) -> None:
+        """Return when every job has ended, or every job of a pool."""
         with self._changed:
-            while self._schedule.open and not self._error:
+            while (
+                self._schedule.open_in[pool] if pool else self._schedule.open
+            ) and not self.error:
                 self._changed.wait(0.5)
-        if self._error:
-            raise self._error
+        if self.error:
+            raise self.error
 
     def take(
         self,
@@ -110,7 +121,7 @@ class Dispatcher:
         fits: Callable[[AnyJob], bool] = lambda _: True,
     ) -> AnyJob | None:
         """Claim the pool's best ready job, unless it does not fit yet."""
-        while not self._error:
+        while not self.error:
             with self._changed:
                 while self._elsewhere and self._elsewhere[0][0] <= time.monotonic():
                     self._schedule.put_back(self._elsewhere.popleft()[1])
@@ -129,7 +140,7 @@ class Dispatcher:
                 with self._changed:
                     self._taken.remove(job.id)
                     self._elsewhere.append((time.monotonic() + _SECONDS_BETWEEN_CHECKS, job))
-        raise self._error
+        raise self.error
 
     def inputs(self, job: AnyJob) -> object:
         return self._stores[job.kind].inputs(job)

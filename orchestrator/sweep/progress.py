@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
+from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import timedelta
 from statistics import fmean
@@ -15,12 +16,12 @@ from rich.live import Live
 from rich.text import Text
 
 from drg.training.records import Progress
-from orchestrator.output import for_terminal, note
+from orchestrator.output import LOG, for_terminal, note
 from workers.jobs.base import WORKERS, AnyJob, Count
 
 _SECONDS_BETWEEN_LINES = 10
 _MOST_ROWS = 12
-# Until a job of its kind has been timed, one is taken to cost this share of a training.
+# Until a job of its kind has been timed, one is taken to cost this share of its pool's slowest.
 _GUESS = 0.03
 
 
@@ -58,9 +59,9 @@ class ProgressDisplay:
         self.failed: Counter[str] = Counter()
         self._plurals = {job.kind: job.plural for job in jobs}
         self._wide = {job.kind for job in jobs if job.resources.wide}
-        self._for_workers = Counter(job.kind for job in jobs if job.resources.pool == WORKERS)
+        self._open = Counter(map(_pool_and_kind, jobs))
         self._running: dict[str, _Running] = {}
-        self._seconds: dict[str, list[float]] = defaultdict(list)
+        self._seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
         self._started = time.monotonic()
         self._lock = threading.RLock()
         self._stopped = threading.Event()
@@ -73,10 +74,12 @@ class ProgressDisplay:
         )
 
     def __enter__(self) -> Self:
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() and not LOG.get():
             self._live.start()
         else:
-            threading.Thread(target=self._print_lines, daemon=True).start()
+            threading.Thread(
+                target=copy_context().run, args=[self._print_lines], daemon=True
+            ).start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -105,18 +108,16 @@ class ProgressDisplay:
     def finish(self, job: AnyJob) -> None:
         with self._lock:
             self.done[job.kind] += 1
-            running = self._running.pop(job.id, None)
-            if job.resources.pool == WORKERS:
-                self._for_workers[job.kind] -= 1
-                self._seconds[job.kind] += [time.monotonic() - running.started] if running else []
+            self._open[_pool_and_kind(job)] -= 1
+            if running := self._running.pop(job.id, None):
+                self._seconds[_pool_and_kind(job)].append(time.monotonic() - running.started)
 
     def fail(self, job: AnyJob, followers: Iterable[AnyJob]) -> None:
         with self._lock:
             self.stop(job)
             for lost in (job, *followers):
-                for_workers = lost.resources.pool == WORKERS
-                self._for_workers[lost.kind] -= for_workers
-                if for_workers or lost is job:
+                self._open[_pool_and_kind(lost)] -= 1
+                if lost.resources.pool == WORKERS or lost is job:
                     self.failed[lost.kind] += 1
                 else:  # the scores of a failed trial are no further failures
                     self.total[lost.kind] -= 1
@@ -132,28 +133,32 @@ class ProgressDisplay:
             counts = [f"{self._plurals[k]} {self.done[k]}/{n}" for k, n in self.total.items() if n]
             counts += [f"{self.failed.total()} failed"] if self.failed.total() else []
             counts += [f"{self.elsewhere} running in another sweep"] if self.elsewhere else []
-            if (left := self._seconds_left()) is not None:
+            if (left := self.seconds_left()) is not None:
                 counts.append(f"about {_clock(left)} left")
         return f"[{_clock(self.elapsed)}] {', '.join(counts)}"
 
-    def _seconds_left(self) -> float | None:
-        """Of the workers' jobs, from each kind's own speed."""
-        now, waiting, lefts = time.monotonic(), self._for_workers.copy(), []
-        seconds = {kind: list(self._seconds[kind]) for kind in self.total}
-        for running in self._running.values():
-            if (left := running.seconds_left(now)) is not None:
-                seconds[running.job.kind].append(now - running.started + left)
-                waiting[running.job.kind] -= 1
+    def seconds_left(self) -> float | None:
+        """From each kind's own speed. Pools work side by side, so the slowest decides."""
+        lefts = {pool: self._seconds_left_in(pool) for pool, _ in +self._open}
+        if lefts.get(WORKERS, 0) is None:
+            return None
+        return max((left for left in lefts.values() if left is not None), default=None)
+
+    def _seconds_left_in(self, pool: str) -> float | None:
+        now, lefts = time.monotonic(), []
+        waiting = Counter({kind: n for (where, kind), n in self._open.items() if where == pool})
+        seconds = {kind: list(self._seconds[pool, kind]) for kind in waiting}
+        for one in self._running.values():
+            if one.job.resources.pool == pool and (left := one.seconds_left(now)) is not None:
+                seconds[one.job.kind].append(now - one.started + left)
+                waiting[one.job.kind] -= 1
                 lefts.append(left)
         means = {kind: fmean(times) for kind, times in seconds.items() if times}
-        if (
-            not (means and self._for_workers.total())
-            or (+waiting).keys() & self._wide - means.keys()
-        ):
+        if not means or (+waiting).keys() & self._wide - means.keys():
             return None
         guess = _GUESS * max(means.values())
         work = sum(lefts) + sum(count * means.get(kind, guess) for kind, count in waiting.items())
-        return max([work / self.slots, *lefts])
+        return max([work / (self.slots if pool == WORKERS else 1), *lefts])
 
     def _lines(self) -> list[str]:
         with self._lock:
@@ -168,6 +173,10 @@ class ProgressDisplay:
         while not self._stopped.wait(pause):
             note("\n".join(self._lines()))
             pause = max(pause, self.elapsed / 50)
+
+
+def _pool_and_kind(job: AnyJob) -> tuple[str, str]:
+    return job.resources.pool, job.kind
 
 
 def _clock(seconds: float) -> str:

@@ -1,13 +1,12 @@
 """Running a grid: only what the store lacks, and no Ray at all unless a job needs a worker."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from drg.registry import load_plugins
 from orchestrator.cluster.connection import Workload, connect
@@ -30,12 +29,14 @@ from orchestrator.sweep.naming import check_names, grid_file
 from orchestrator.sweep.plan import Plan, make_plan
 from orchestrator.sweep.progress import ProgressDisplay
 from orchestrator.sweep.scoring import ScoreStore, started
-from orchestrator.sweep.slots import Slots
-from workers import probe
+from orchestrator.sweep.slots import Share, Slots
 from workers.jobs.base import WORKERS, Workspace
 from workers.jobs.score import Score
 from workers.storage import Location
-from workers.worker import Worker
+
+# Runs all of a dispatcher's jobs for workers, and returns when they have ended.
+RunJobs: TypeAlias = Callable[[Plan, Dispatcher], None]
+Workers: TypeAlias = Callable[[Plan, Workspace], AbstractContextManager[RunJobs]]
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,17 @@ def run_grid(
     plan = make_plan(load_grid(grid if isinstance(grid, Mapping) else Path(grid)))
     with open_store(os.fspath(db) if db else None, create=True) as store:
         check_names([plan], store)
-        return run_sweep(plan, store, options, location)
+        return run_sweep(plan, store, partial(ray_workers, options), location)
 
 
 def run_sweep(
-    plan: Plan, store: Store, options: ResourceOptions, storage: Location | None = None
+    plan: Plan,
+    store: Store,
+    workers: Workers,
+    storage: Location | None = None,
+    on_round: Callable[[Dispatcher], None] = lambda _: None,
 ) -> Outcome:
+    """`on_round` is shown each round's dispatcher, by which another thread can stop the sweep."""
     files.copy_borrowed(store, plan.models, storage)
     scores = ScoreStore(store, plan.train_reports)
     missing = find_missing(plan, store, scores)
@@ -75,7 +81,7 @@ def run_sweep(
         if any(job.resources.pool == WORKERS for job in missing.jobs.values()):
             files.open_folder(store, storage)
             # A request that cannot be met is refused here, before the sweep's record changes.
-            run_workers = ray.enter_context(ray_workers(plan, options, workspace))
+            run_workers = ray.enter_context(workers(plan, workspace))
         split_ids = _record(plan, writer, scores)
         failed: set[str] = set()
         # A worker may find a checkpoint damaged. A second round then rebuilds it.
@@ -85,9 +91,10 @@ def run_sweep(
             stores = _job_stores(writer, workspace, split_ids, scores)
             progress = ProgressDisplay(jobs, plan.label)
             work = Dispatcher(jobs, stores, workspace, progress, writer.report, may_rebuild)
+            on_round(work)
             with progress, work:
                 if run_workers:
-                    run_workers(work)
+                    run_workers(plan, work)
                 if not work.postponed:
                     ray.close()  # the last scores hold no GPU
                 work.wait()
@@ -101,17 +108,18 @@ def run_sweep(
 
 
 @contextmanager
-def ray_workers(
-    plan: Plan, options: ResourceOptions, workspace: Workspace
-) -> Iterator[Callable[[Dispatcher], None]]:
-    """Yields a function that runs all of a dispatcher's jobs for workers, as Ray Tune trials."""
+def ray_workers(options: ResourceOptions, plan: Plan, workspace: Workspace) -> Iterator[RunJobs]:
+    """The workers of a sweep that has a Ray connection to itself."""
     workload = Workload(len(plan.models), len(plan.trials), workspace.storage, plan.worker_paths())
-    peers = Counter(job.kind for job in plan.jobs)
     with connect(options, workload) as connection:
         from orchestrator.sweep.tuner import run_trials  # Ray reads its settings as it is imported
 
-        worker = Worker(connection.allocation.gpus, options.address and probe.version())
-        yield lambda work: run_trials(plan.grid.name, Slots(work, connection, peers), worker)
+        def run(plan: Plan, work: Dispatcher) -> None:
+            slots = Slots(connection)
+            with slots.serving(Share(plan, work, connection.allocation)):
+                run_trials(slots, options)
+
+        yield run
 
 
 def _record(plan: Plan, writer: SweepWriter, scores: ScoreStore) -> dict[str, str]:

@@ -28,6 +28,9 @@ class Schedule:
         queue = (not last_wave and queues.get(loaded)) or queues.get(None)
         return (queue or max(queues.values(), key=len))[0] if queues else None
 
+    def count_ready(self, pool: str) -> int:
+        return sum(map(len, self._ready[pool].values()))
+
     def take(self, job: AnyJob) -> None:
         """Remove from its queue the job that `peek` gave."""
         queues, keeps = self._ready[job.resources.pool], job.resources.keeps

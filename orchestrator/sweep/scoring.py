@@ -1,15 +1,21 @@
 """Scoring stored outputs: the store's side of a Score job, in a sweep and in `rescore`."""
 
+import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
-from drg.metrics import References, ScoreSettings
+from drg.metrics import Metric, References, ScoreSettings
 from orchestrator.output import note
 from orchestrator.store import Store, queries
 from orchestrator.store.scores import save_scores, stored_revisions
 from orchestrator.store.sweep_writer import Claim
 from workers.jobs.base import WORKERS
 from workers.jobs.score import Score, Scores, Texts, prepare
+
+# A server's sweeps share what a metric starts, so only the last of them may stop it.
+_users: Counter[type[Metric]] = Counter()
+_counting = threading.Lock()
 
 
 class ScoreStore:
@@ -83,6 +89,15 @@ def started(jobs: Iterable[Score], *, everywhere: bool = False) -> Iterator[None
     here = (job for job in jobs if everywhere or job.resources.pool != WORKERS)
     with ExitStack() as stack:
         for metric in dict.fromkeys(metric for job in here for metric in job.metrics):
-            metric.start()
-            stack.callback(metric.stop)
+            with _counting:
+                metric.start()
+                _users[type(metric)] += 1
+            stack.callback(_stop, metric)
         yield
+
+
+def _stop(metric: Metric) -> None:
+    with _counting:
+        _users[type(metric)] -= 1
+        if not _users[type(metric)]:
+            metric.stop()

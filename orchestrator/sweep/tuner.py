@@ -1,16 +1,23 @@
 """One Ray Tune experiment, whose Searcher hands out whatever job is next."""
 
 import logging
+import re
+import sys
+import time
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.logger import TBXLoggerCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 from ray.util.metrics import Gauge
 
-from orchestrator.sweep.slots import Slots
+from orchestrator.cluster.resources import ResourceOptions
+from orchestrator.sweep.slots import Share, Slots
+from workers import probe
 from workers.trainable import PROGRESS, RESULT, JobTrainable, Parcel
 from workers.worker import Worker
 
@@ -26,18 +33,35 @@ class _Adapter:
 
 
 class _Suggestions(_Adapter, Searcher):
-    def __init__(self, slots: Slots, workspace: Parcel) -> None:
+    """Tune keeps every trial's config to its end, so parcels are emptied once they are used."""
+
+    def __init__(self, slots: Slots) -> None:
         super().__init__(slots)
-        self._workspace = workspace
+        self._workspaces: dict[Share, Parcel] = {}
+        self._assignments: dict[str, Parcel] = {}
 
     def suggest(self, trial_id: str) -> Any:
-        if work := self.slots.assign(trial_id):
-            name = self.slots.dispatcher.progress.label(work.job)
-            return {"name": name, "assignment": Parcel(work), "workspace": self._workspace}
-        return Searcher.FINISHED if self.slots.idle else None
+        for ended in self._workspaces.keys() - self.slots.shares:
+            self._workspaces.pop(ended).empty()
+        if (work := self.slots.assign(trial_id)) is None:
+            return Searcher.FINISHED if self.slots.idle else None
+        share, job = self.slots.out[trial_id]
+        if share not in self._workspaces:
+            self._workspaces[share] = Parcel(share.work.workspace)
+        self._assignments[trial_id] = Parcel(work)
+        return {
+            **job.config,
+            "sweep": share.sweep,
+            "job": str(job),
+            "name": f"{share.sweep}: {share.work.progress.label(job)}",
+            "assignment": self._assignments[trial_id],
+            "workspace": self._workspaces[share],
+        }
 
-    def on_trial_complete(self, *_: Any, **__: Any) -> None:
+    def on_trial_complete(self, trial_id: str, *_: Any, **__: Any) -> None:
         """Outcomes arrive through the callback, which is also told the error."""
+        if parcel := self._assignments.pop(trial_id, None):
+            parcel.empty()
 
     def save(self, checkpoint_path: str) -> None:
         """A new run starts from the store."""
@@ -61,29 +85,52 @@ class _Events(_Adapter, tune.Callback):
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         self.slots.freed(trial.trial_id, _error_of(trial))
 
+    def on_step_end(self, iteration: int, trials: Any, **_: Any) -> None:
+        # A job's thread cannot be stopped, so its process is.
+        if abandoned := self.slots.abandoned():
+            for trial in trials:
+                if trial.trial_id in abandoned and trial.temporary_state.ray_actor:
+                    ray.kill(trial.temporary_state.ray_actor)
+
 
 class _Gauges(_Adapter, tune.Callback):
-    """The sweep's progress as Ray metrics, for Prometheus."""
+    """Each sweep's progress as Ray metrics, for Prometheus."""
 
-    def __init__(self, slots: Slots, sweep: str) -> None:
+    def __init__(self, slots: Slots) -> None:
         super().__init__(slots)
-        self._jobs = Gauge(
-            "drgctl_jobs", "This run's jobs", ("sweep", "kind", "state")
-        ).set_default_tags({"sweep": sweep})
+        self._jobs = Gauge("drgctl_jobs", "This run's jobs", ("sweep", "kind", "state"))
         self._rate = Gauge(
             "drgctl_trials_per_minute", "Trials finished, over the whole run", ("sweep",)
-        ).set_default_tags({"sweep": sweep})
+        )
         self._due = 0.0
 
     def on_step_end(self, *_: Any, **__: Any) -> None:
-        progress = self.slots.dispatcher.progress
-        if progress.elapsed < self._due:
+        if time.monotonic() < self._due:
             return
-        self._due = progress.elapsed + 0.5
-        for state, counts in progress.states().items():
-            for kind in progress.total:
-                self._jobs.set(counts[kind], {"kind": kind, "state": state})
-        self._rate.set(60 * progress.done["decode"] / progress.elapsed)
+        self._due = time.monotonic() + 0.5
+        for share in self.slots.shares[:]:
+            progress, tags = share.work.progress, {"sweep": share.sweep}
+            for state, counts in progress.states().items():
+                for kind in progress.total:
+                    self._jobs.set(counts[kind], tags | {"kind": kind, "state": state})
+            self._rate.set(60 * progress.done["decode"] / progress.elapsed, tags)
+
+
+class _TensorBoard(TBXLoggerCallback):
+    """Tune's own logger, writing to FOLDER/SWEEP/JOB in place of Tune's scratch folder."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__()
+        self._folder = Path(folder).expanduser()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def log_trial_start(self, trial: TuneTrial) -> None:
+        # A sweep's name may be any text, such as "..".
+        parts = (re.sub(r"^\.|[^\w.-]", "_", trial.config[key]) for key in ("sweep", "job"))
+        self._trial_writer[trial] = self._summary_writer_cls(str(self._folder.joinpath(*parts)))
+        self._trial_result[trial] = {}
 
 
 class _Steering(FIFOScheduler):
@@ -115,16 +162,24 @@ class _Finish(_Adapter, tune.Stopper):
         return self.slots.idle
 
 
-def run_trials(sweep: str, slots: Slots, worker: Worker) -> None:
-    """Run every job that is for workers. Slots are given back while other sweeps are awaited."""
+def run_trials(slots: Slots, options: ResourceOptions) -> None:
+    """Run every job that is for workers. Slots are given back while other drivers are awaited."""
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    workspace = Parcel(slots.dispatcher.workspace)
     while slots.wait_for_job():
-        _fit(sweep, slots, worker, workspace)
+        # Tune's loop gives up the interpreter many times a step, and must get it back promptly.
+        interval = sys.getswitchinterval()
+        sys.setswitchinterval(0.0005)
+        try:
+            _fit(slots, options)
+        finally:
+            sys.setswitchinterval(interval)
 
 
-def _fit(sweep: str, slots: Slots, worker: Worker, workspace: Parcel) -> None:
+def _fit(slots: Slots, options: ResourceOptions) -> None:
     each = slots.connection.allocation
+    worker = Worker(each.gpus, options.address and probe.version())
+    # After the events, which take all report text out of a result.
+    loggers = [_TensorBoard(options.tensorboard)] if options.tensorboard else []
     trainable = tune.with_parameters(JobTrainable, worker=worker)
     trainable = tune.with_resources(trainable, {"cpu": each.cpus, "gpu": each.gpus})
     # The dashboard shows this name, in place of those of Tune's wrappers.
@@ -132,7 +187,7 @@ def _fit(sweep: str, slots: Slots, worker: Worker, workspace: Parcel) -> None:
     tune.Tuner(
         trainable,
         tune_config=tune.TuneConfig(
-            search_alg=_Suggestions(slots, workspace),
+            search_alg=_Suggestions(slots),
             scheduler=_Steering(),
             num_samples=-1,
             reuse_actors=True,
@@ -142,7 +197,7 @@ def _fit(sweep: str, slots: Slots, worker: Worker, workspace: Parcel) -> None:
         run_config=tune.RunConfig(
             name="sweep",
             storage_path=str(slots.connection.scratch),
-            callbacks=[_Events(slots), _Gauges(slots, sweep)],
+            callbacks=[_Events(slots), _Gauges(slots), *loggers],
             stop=_Finish(slots),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,

@@ -88,6 +88,11 @@ class Job(ABC, Generic[Inputs, Result]):
     def resources(self) -> Resources:
         return Resources()
 
+    @property
+    def config(self) -> dict[str, Any]:
+        """Its settings by section, as Tune's loggers show them."""
+        return {}
+
     @abstractmethod
     def run(self, context: Context, inputs: Inputs) -> Result: ...
 

@@ -51,6 +51,10 @@ class Decode(Job[Checkpoint, TrialOutputs]):
     def resources(self) -> Resources:
         return Resources(keeps=self.model.id)
 
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.model.config | {"decode": self.settings.resolved()}
+
     def run(self, context: Context, inputs: Checkpoint) -> TrialOutputs:
         from drg.hardware import describe
 

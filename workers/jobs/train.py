@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
 from drg.data import Dataset
 from drg.settings import Recipe
@@ -52,6 +53,10 @@ class Train(Job[Sequence[Checkpoint], TrainedModel]):
     @property
     def resources(self) -> Resources:
         return Resources(wide=True)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return dict(self.recipe.resolved())
 
     def run(self, context: Context, inputs: Sequence[Checkpoint]) -> TrainedModel:
         from drg.hardware import describe

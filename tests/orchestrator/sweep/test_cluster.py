@@ -58,7 +58,7 @@ def test_two_sweeps_share_work_and_outlive_a_node_and_the_database(cluster, s3, 
         for sweep in (first, second):
             sweep.until(lambda sweep=sweep: "To run" in sweep.log())
             (sweep.folder / "reports.csv").unlink()  # so no worker can be reading it
-        title = f"ray::train {first.until(resumable)[0][:8]}"
+        title = f"ray::canary: train {first.until(resumable)[0][:8]}"
         [node] = first.until(lambda: [n for n in cluster.nodes if titled(n.children(), title)])
         for process in [node, *node.children(recursive=True)]:
             process.kill()

@@ -48,7 +48,7 @@ def test_a_sweep_survives_sigkill_ctrl_c_and_sigterm(tmp_path):
     assert (status["running"], status["models_running"], status["failed"]) == (0, 0, 0)
 
     with Sweep(grid, "--no-dashboard") as sweep:
-        sweep.until(lambda: titled(sweep.family(), "ray::train"))
+        sweep.until(lambda: titled(sweep.family(), "ray::canary: train"))
         assert stop(sweep, sweep.process.terminate, 130)["models_running"] == 0
     assert sweep.stderr.endswith("Interrupted.\n")
 

@@ -83,7 +83,7 @@ def watched(tmp_path_factory):
             return subprocess.check_output(command, input=f"{token}\n", text=True).strip()
 
         model = min(sweep.until(lambda: saved_epochs(seen.runs)))
-        [worker] = sweep.until(lambda: titled(sweep.family(), f"ray::train {model[:8]}"))
+        [worker] = sweep.until(lambda: titled(sweep.family(), f"ray::canary: train {model[:8]}"))
         worker.suspend()
         [janitor] = titled(sweep.family(), "janitor.py")
         janitor.suspend()
@@ -95,7 +95,9 @@ def watched(tmp_path_factory):
         seen.actors = fetch(f"{url}/api/v0/actors", seen.token)
         [node] = json.loads(fetch(f"{url}/api/v0/nodes", seen.token))["data"]["result"]["result"]
         page = f"{url}/nodes/{node['node_id']}"
-        seen.names = sweep.until(lambda: re.findall('ray::train[^"]*', fetch(page, seen.token)))
+        seen.names = sweep.until(
+            lambda: re.findall('ray::canary: train[^"]*', fetch(page, seen.token))
+        )
         targets = seen.ray_folder / "r" / "prom_metrics_service_discovery.json"
         sweep.until(targets.exists)
         metrics = f"http://{json.loads(targets.read_text())[0]['targets'][0]}/metrics"
@@ -151,7 +153,7 @@ def test_progress_is_shown_in_plain_lines_and_from_another_terminal(watched):
 def test_the_dashboard_needs_its_token_and_ray_has_our_metrics(watched):
     assert watched.with_wrong_token == "403"
     assert "DrgTrial" in watched.actors
-    assert any(re.match(r"ray::train \w{8} beta=", name) for name in watched.names)
+    assert any(re.match(r"ray::canary: train \w{8} beta=", name) for name in watched.names)
     assert any('kind="train"' in line and 'state="running"' in line for line in watched.metrics)
     assert any(line.startswith("ray_drgctl_trials_per_minute") for line in watched.metrics)
     assert watched.token not in watched.log

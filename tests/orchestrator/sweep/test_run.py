@@ -35,7 +35,7 @@ def on_workers(monkeypatch, tmp_path):
 
     @contextmanager
     def thread(*_):
-        def serve(dispatcher):
+        def serve(_, dispatcher):
             def noted(job):
                 if job.resources.pool == WORKERS:
                     starts[-1].append(job.kind)

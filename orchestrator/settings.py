@@ -49,7 +49,9 @@ def _flat_names(added: Iterable[tuple[str, str]] = ()) -> dict[tuple[str, str], 
 NAMES = list(_flat_names().values())
 
 
-def flatten(trials: Sequence[Mapping[str, Settings]]) -> list[Settings]:
+def flatten(
+    trials: Sequence[Mapping[str, Settings]], *, with_defaults: bool = True
+) -> list[Settings]:
     """Each trial's sections as one mapping. A setting that does not apply is absent."""
     stored = {s: set().union(*(trial.get(s, ()) for trial in trials)) for s in _SECTIONS}
     names = _flat_names((s, key) for s in stored for key in stored[s])
@@ -57,7 +59,7 @@ def flatten(trials: Sequence[Mapping[str, Settings]]) -> list[Settings]:
     off = {names[key]: default for key, default in _OFF.items()}
     off |= {name: 0.0 for (s, key), name in names.items() if s == "train" and key.endswith("_loss")}
     return [
-        (off if "train" in trial else {})
+        (off if with_defaults and "train" in trial else {})
         | {names[s, key]: value for s in trial for key, value in trial[s].items()}
         for trial in trials
     ]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,8 +15,10 @@ from drg.errors import InputError, SettingError, suggest
 from drg.metrics import ScoreSettings
 from drg.models.families import Family
 from drg.registry import Settings
+from drg.settings import Recipe
 from orchestrator.grid.document import Document, Key, read_document
 from orchestrator.grid.expand import SECTIONS, Cell, expand
+from orchestrator.grid.space import SearchSettings, Space
 
 
 def _listed(value: object) -> object:
@@ -41,6 +44,7 @@ class _Layout(BaseModel):
         None, description="must be a list of mappings, such as [{beta: 0.6, decoder: gs}]"
     )
     score: dict[str, Any] | None = Field(None, description="must be a mapping: {metric: cider}")
+    search: dict[str, Any] | None = Field(None, description="must be a mapping: {trials: 20}")
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Grid:
     data: DataSettings
     score: ScoreSettings
     cells: list[Cell]  # pretrained weights are pinned to their present revision
+    space: Space | None = None  # of a search, whose cells then lie at the ends of its ranges
 
     @property
     def folder(self) -> Path:
@@ -65,13 +70,18 @@ def load_grid(source: Path | Mapping[str, Any]) -> Grid:
     with blame(document):
         data = Format.build(layout.data)
         score = ScoreSettings.build(layout.score or {}, data.metrics)
-    cells, origins = expand(document)
-    recipes = dict.fromkeys(cell.recipe for cell in cells)
+        search = SearchSettings.build(layout.search or {})
+    expansion = expand(document)
     # Pinning hashes a model's folder, so recipes that share a model do it once.
-    models = {recipe.model: recipe for recipe in recipes}
-    fixed = {model: _pin(model, document, origins[recipe]) for model, recipe in models.items()}
-    pinned = {recipe: replace(recipe, model=fixed[recipe.model]) for recipe in recipes}
-    return Grid(document, name, data, score, [Cell(pinned[c.recipe], c.decode) for c in cells])
+    pin_model = cache(lambda model, origin: _pin(model, document, origin))
+
+    @cache
+    def pin(recipe: Recipe, origin: Key) -> Recipe:
+        return replace(recipe, model=pin_model(recipe.model, origin))
+
+    cells = [Cell(pin(c.recipe, expansion.origins[c.recipe]), c.decode) for c in expansion.cells]
+    space = Space(search, expansion, pin) if "search" in document.content else None
+    return Grid(document, name, data, score, cells, space)
 
 
 @contextmanager
@@ -101,7 +111,12 @@ def _layout_error(document: Document, kind: str, key: Key) -> InputError:
         return document.error((), f"has no {name} section; add one, such as {{format: synthetic}}")
     if kind != "extra_forbidden":
         return document.error(key, f"{name} {_Layout.model_fields[name].description}")
-    sections: list[type[Settings]] = [DataSettings, *SECTIONS.values(), ScoreSettings]
+    sections: list[type[Settings]] = [
+        DataSettings,
+        *SECTIONS.values(),
+        ScoreSettings,
+        SearchSettings,
+    ]
     homes = [section.section for section in sections if name in section.section_keys()]
     remedy = f"indent it under {' or '.join(homes)}" if homes else ""
     return document.error(

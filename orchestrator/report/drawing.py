@@ -14,7 +14,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from orchestrator.output import for_terminal
 
@@ -81,6 +81,8 @@ class Panel:
     rows: Sequence[str] = ()  # names down the y axis; the scores then run along x
     joined: bool = False
     y_range: tuple[float, float] | None = None  # what lies beyond is cut off
+    log_x: bool = False
+    x_names: Sequence[str] = ()  # of the places 0, 1, ... along x
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,14 @@ def _plot(axes: Axes, panel: Panel, looks: Mapping[str, Look]) -> dict[str, Arti
         draw_rule = axes.axvline if rule.axis == "x" else axes.axhline
         handles[rule.label] = draw_rule(rule.at, color=GREY, linewidth=1, linestyle=rule.dashes)
     axes.set(xlabel=_label(panel.x), ylabel=_label(panel.y))
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if panel.log_x:
+        axes.set_xscale("log")
+        axes.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+    elif panel.x_names:
+        axes.set_xticks(range(len(panel.x_names)), map(_label, panel.x_names))
+        axes.set_xlim(-0.5, len(panel.x_names) - 0.5)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     if panel.rows:
         axes.set_yticks(range(len(panel.rows)), map(_label, panel.rows))
         axes.set_ylim(len(panel.rows) - 0.4, -0.6)

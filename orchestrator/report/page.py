@@ -17,6 +17,7 @@ from orchestrator.report.browser import browser
 from orchestrator.report.decoders import compare_decoders
 from orchestrator.report.drawing import Drawing, draw
 from orchestrator.report.losses import losses
+from orchestrator.report.search import search
 from orchestrator.results import formatting
 from orchestrator.results.flags import FLAGS, MARKS
 from orchestrator.results.leaderboard import Leaderboard, leaderboard
@@ -77,6 +78,7 @@ def _build(store: Store, query: Query, samples: int) -> tuple[str, dict[str, Dra
         "beta": charts.beta(store, ranking),
         "rho": charts.rho(store, ranking, decoders),
         "repetition": charts.repetition(ranking),
+        "search": search(store, board.sweep),
         "loss": losses(store, ranking),
     }
     figures = {name: draw(chart) for name, chart in wanted.items() if chart}

@@ -2,13 +2,22 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, or_, select
 
 from drg.errors import InputError
 from orchestrator.store.database import writes
 from orchestrator.store.lineage import with_parts
 from orchestrator.store.liveness import live_drivers
-from orchestrator.store.schema import evaluations, models, splits, sweep_trials, sweeps, trials
+from orchestrator.store.schema import (
+    evaluations,
+    models,
+    search_points,
+    splits,
+    sweep_searches,
+    sweep_trials,
+    sweeps,
+    trials,
+)
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,10 @@ def delete_sweep(db: Connection, name: str) -> Deleted:
     # Sweeps remember every trial they have listed, so the unowned ones were this sweep's.
     unowned = delete(trials).where(trials.c.id.not_in(select(sweep_trials.c.trial_id)))
     count = db.execute(unowned).rowcount
-    used = select(trials.c.model_id).where(trials.c.model_id.is_not(None))
+    searched = select(sweep_searches.c.search_id)
+    db.execute(delete(search_points).where(search_points.c.search_id.not_in(searched)))
+    wanted = (models.c.id.in_(select(table.c.model_id)) for table in (trials, search_points))
+    used = select(models.c.id).where(or_(*wanted)).correlate(None)
     unused = delete(models).where(models.c.id.not_in(with_parts(used)))
     freed = db.execute(unused.returning(models.c.id, models.c.checkpoint)).all()
     if not live:  # a running sweep stores its samples before any output refers to them

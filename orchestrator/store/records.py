@@ -32,6 +32,13 @@ class NewTrial:
 
 
 @dataclass(frozen=True)
+class NewSearch:
+    id: str
+    trials: int
+    finalists: Mapping[int, str]  # by number, the trial that it is at its first seed
+
+
+@dataclass(frozen=True)
 class NewSweep:
     name: str
     grid: str  # the file's text
@@ -40,6 +47,7 @@ class NewSweep:
     trials: Sequence[NewTrial] = ()
     file: str | None = None
     data_id: str | None = None
+    search: NewSearch | None = None
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0003"  # the newest in migrations/versions; knowing it spares importing Alembic
+REVISION = "0004"  # the newest in migrations/versions; knowing it spares importing Alembic
 
 IMPORTED = ""  # the signature of imported metrics, which hold under every other
 
@@ -153,6 +153,32 @@ sweep_trials = Table(
     Column("position", Integer),
 )
 LISTED = sweep_trials.c.position.is_not(None)
+
+sweep_searches = Table(
+    "sweep_searches",
+    metadata,
+    _owner("sweep", "sweeps.name", primary_key=True),
+    Column("search_id", Text, primary_key=True),
+    Column("trials", Integer, nullable=False),  # 0 once the grid drops the search
+)
+
+# A search's trials: see `searches.Tried`. Its finalists are among `trials` too.
+search_points = Table(
+    "search_points",
+    metadata,
+    Column("search_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("point", Json, nullable=False),
+    Column("settings", Json, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("error", Text),
+    Column("model_id", ForeignKey("models.id")),
+    Column("epochs", Integer, nullable=False),
+    Column("score", Double),
+    Column("rungs", Json, nullable=False),
+    Column("trial_id", Text),
+    CheckConstraint("state IN ('queued', 'done', 'stopped', 'failed')"),
+)
 
 # Evaluation samples are stored once, under a hash of their content.
 splits = Table(

@@ -23,6 +23,7 @@ class Claim(Enum):
     OURS = auto()
     DONE = auto()
     ELSEWHERE = auto()  # another live driver has it
+    WAITING = auto()  # for another job of its own sweep
 
 
 class SweepWriter:

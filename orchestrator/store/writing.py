@@ -11,7 +11,14 @@ from drg.metrics import ScoreSettings, count_units
 from orchestrator.store import schema
 from orchestrator.store.database import Store, insert_many, storable
 from orchestrator.store.records import NewModel, NewSweep, NewTrial, SplitResult, TrialResult
-from orchestrator.store.schema import evaluations, models, sweep_trials, sweeps, trials
+from orchestrator.store.schema import (
+    evaluations,
+    models,
+    sweep_searches,
+    sweep_trials,
+    sweeps,
+    trials,
+)
 from orchestrator.store.scores import score_rows, write_scores
 from workers.ids import content_id
 
@@ -30,14 +37,25 @@ def plan(db: Connection, sweep: NewSweep, driver_id: str | None = None) -> None:
     }
     if not db.execute(update(sweeps).where(sweeps.c.name == sweep.name).values(row)).rowcount:
         db.execute(insert(sweeps).values(name=sweep.name, **row))
-    bases_first = sorted(sweep.models, key=lambda model: model.base_id is not None)
-    _queue(db, models, [_model_row(model) for model in bases_first])
-    links = {(model.id, member) for model in sweep.models for member in model.member_ids}
-    insert_many(db, schema.members, links.difference(db.execute(select(schema.members)).all()))
+    db.execute(update(sweep_searches).filter_by(sweep=sweep.name).values(trials=0))
+    if search := sweep.search:
+        db.execute(delete(sweep_searches).filter_by(sweep=sweep.name, search_id=search.id))
+        insert_many(db, sweep_searches, [(sweep.name, search.id, search.trials)])
+        for number, trial_id in search.finalists.items():
+            point = update(schema.search_points).filter_by(search_id=search.id, number=number)
+            db.execute(point.values(trial_id=trial_id))
+    add_models(db, sweep.models)
     planned = select(trials.c.id).where(trials.c.kind != "imported")
     ours = (sweep_trials.c.sweep == sweep.name) & sweep_trials.c.trial_id.in_(planned)
     db.execute(update(sweep_trials).where(ours).values(position=None))
     add_trials(db, sweep.name, sweep.trials)
+
+
+def add_models(db: Connection, added: Sequence[NewModel]) -> None:
+    bases_first = sorted(added, key=lambda model: model.base_id is not None)
+    _queue(db, models, [_model_row(model) for model in bases_first])
+    links = {(model.id, member) for model in added for member in model.member_ids}
+    insert_many(db, schema.members, links.difference(db.execute(select(schema.members)).all()))
 
 
 def add_trials(db: Connection, sweep: str, added: Sequence[NewTrial]) -> None:

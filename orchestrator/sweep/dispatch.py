@@ -11,7 +11,7 @@ from typing import Self
 from drg.training.records import Progress
 from orchestrator.output import note
 from orchestrator.store.sweep_writer import Claim
-from orchestrator.sweep.job_store import JobStore
+from orchestrator.sweep.job_store import Again, JobStore, TrainingStore
 from orchestrator.sweep.progress import ProgressDisplay
 from orchestrator.sweep.schedule import Schedule
 from workers.failures import Failure
@@ -31,7 +31,6 @@ class Dispatcher:
         stores: Mapping[str, JobStore],
         workspace: Workspace,
         progress: ProgressDisplay,
-        on_step: Callable[[str, Progress], None],
         may_rebuild: bool,
     ) -> None:
         self.workspace = workspace
@@ -41,11 +40,11 @@ class Dispatcher:
         self.error: BaseException | None = None  # which ends the sweep
         self._schedule = Schedule(jobs)
         self._stores = stores
-        self._on_step = on_step
         self._may_rebuild = may_rebuild
         self._changed = threading.Condition()
         self._taken: set[str] = set()
         self._elsewhere: deque[tuple[float, AnyJob]] = deque()  # being run by another sweep
+        self._held: list[AnyJob] = []  # until another job of this sweep has had its turn
         self._losses: Counter[str] = Counter()
         self._told: set[str] = set()
 
@@ -136,9 +135,12 @@ class Dispatcher:
                 return job
             if claim is Claim.DONE:
                 self._done(job)
-            else:
-                with self._changed:
-                    self._taken.remove(job.id)
+                continue
+            with self._changed:
+                self._taken.remove(job.id)
+                if claim is Claim.WAITING:
+                    self._held.append(job)
+                else:
                     self._elsewhere.append((time.monotonic() + _SECONDS_BETWEEN_CHECKS, job))
         raise self.error
 
@@ -147,13 +149,16 @@ class Dispatcher:
 
     def report(self, job: AnyJob, progress: Progress | Count) -> None:
         self.progress.advance(job, progress)
-        if isinstance(progress, Progress):
-            self._on_step(job.id, progress)
+        store = self._stores[job.kind]
+        if isinstance(progress, Progress) and isinstance(store, TrainingStore):
+            store.report(job, progress)
 
     def finish(self, job: AnyJob, result: object) -> None:
-        store = self._stores[job.kind]
-        if failure := result if isinstance(result, Failure) else store.save(job, result):
-            self._fail(job, failure)
+        end = result if isinstance(result, Failure) else self._stores[job.kind].save(job, result)
+        if isinstance(end, Failure):
+            self._fail(job, end)
+        elif isinstance(end, Again):
+            self._again(job, first=True)
         else:
             self._done(job)
 
@@ -168,24 +173,32 @@ class Dispatcher:
             self._fail(job, Failure(problem))
             return
         note(f"Lost the worker of {self.progress.label(job)}; running it again.")
+        self._again(job, first=False)
+
+    def _end_turn(self, job: AnyJob) -> None:
+        """Under the lock, whenever a job's turn ends."""
+        self._taken.remove(job.id)
+        while self._held:
+            self._schedule.put_back(self._held.pop(), first=True)
+        self._changed.notify_all()
+
+    def _again(self, job: AnyJob, first: bool) -> None:
         self.progress.stop(job)
         with self._changed:
-            self._taken.remove(job.id)
-            self._schedule.put_back(job)
+            self._end_turn(job)
+            self._schedule.put_back(job, first=first)
 
     def _done(self, job: AnyJob) -> None:
         self.progress.finish(job)
         with self._changed:
-            self._taken.remove(job.id)
+            self._end_turn(job)
             self._schedule.finish(job)
-            self._changed.notify_all()
 
     def _fail(self, job: AnyJob, failure: Failure) -> None:
         # Under the lock, so that the sweep cannot end before the store knows.
         with self._changed:
-            self._taken.remove(job.id)
+            self._end_turn(job)
             followers = self._schedule.fail(job)
-            self._changed.notify_all()
             if failure.damaged and self._may_rebuild:
                 self.postponed = True
                 self.progress.stop(job)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
+from drg.training.records import Progress
+from orchestrator.output import note
 from orchestrator.store import files, queries
 from orchestrator.store.records import SplitResult, TrialResult
 from orchestrator.store.sweep_writer import Claim, SweepWriter
@@ -16,13 +18,24 @@ from workers.jobs.train import Train, TrainedModel
 from workers.storage import Location
 
 
+class Again:
+    """What `save` gives for a job that has another turn to run."""
+
+
 class JobStore(Protocol):
     """What the dispatcher asks about any job, from any thread."""
 
     def claim(self, job: Any) -> Claim: ...
     def inputs(self, job: Any) -> Any: ...
-    def save(self, job: Any, result: Any) -> Failure | None: ...
+    def save(self, job: Any, result: Any) -> Failure | Again | None: ...
     def fail(self, job: Any, message: str) -> None: ...
+
+
+@runtime_checkable
+class TrainingStore(Protocol):
+    """A `JobStore` whose jobs have a loss to show."""
+
+    def report(self, job: Any, progress: Progress) -> None: ...
 
 
 @dataclass
@@ -66,6 +79,15 @@ class ModelStore(_ResultStore):
             model = queries.all_models(self.writer.store)[model_id]
             self._checkpoints[model_id] = files.checkpoint_of(model)
         return self._checkpoints[model_id]
+
+    def reopen(self, model_id: str, checkpoint: Checkpoint) -> None:
+        note(f"The checkpoint {checkpoint.location} is missing or damaged; rebuilding it.")
+        self.writer.reopen_model(model_id, checkpoint.weights)
+        files.remove_checkpoints(self.writer.store, [checkpoint.location])
+        self._checkpoints.pop(model_id, None)
+
+    def report(self, job: Train, progress: Progress) -> None:
+        self.writer.report(job.id, progress)
 
     def inputs(self, job: Train) -> list[Checkpoint]:
         return list(map(self.checkpoint, job.parts))

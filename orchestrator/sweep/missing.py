@@ -20,9 +20,13 @@ class Missing:
         def both(models: int, trials: int) -> str:
             return f"{_count(models, 'training')} and {_count(trials, 'trial')}"
 
+        if (search := plan.search) and plan.searching:
+            size = _count(search.trials, "trial")
+            return f"Sweep {plan.grid.name}: a search of {size}. To run: {len(search.left):,}."
         models, trials = (len(self.jobs.keys() & part) for part in (plan.models, plan.trials))
         state = f"To run: {both(models, trials)}." if trials else "All are stored."
-        return f"Sweep {plan.grid.name}: {both(len(plan.models), len(plan.trials))}. {state}"
+        size = both(len(plan.models), len(plan.trials))
+        return f"Sweep {plan.grid.name}: {size}{' for its finalists' if search else ''}. {state}"
 
 
 def find_missing(plan: Plan, store: Store, scores: ScoreStore) -> Missing:
@@ -52,6 +56,7 @@ def find_missing(plan: Plan, store: Store, scores: ScoreStore) -> Missing:
     for key, baseline in plan.baselines.items():
         if key not in trials or baseline.parent_id in lacking:
             lacking.add(key)
+    lacking |= plan.search.left if plan.search else set()
     # The store does not know of features, so they are looked over before any job reads them.
     wanted = {need for job in plan.jobs if job.id in lacking for need in job.needs}
     lacking |= wanted & plan.features.keys()

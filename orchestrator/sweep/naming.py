@@ -38,6 +38,8 @@ def _check_name(plan: Plan, store: Store) -> None:
             f"{grid.document.path}: the store already has a sweep named {grid.name} on other "
             f"data{source}; give this grid a `name` of its own, or `drgctl delete` that sweep"
         )
+    if grid.space:  # whose trials are not known yet
+        return
     listed = queries.all_trials(store, grid.name).values()
     if dropped := sum(trial.kind == "model" and trial.id not in plan.trials for trial in listed):
         note(

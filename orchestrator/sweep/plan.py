@@ -1,6 +1,6 @@
 """A grid and its data as a graph of jobs. Nothing here depends on what is stored."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,13 +13,21 @@ from orchestrator.grid import Grid
 from orchestrator.grid.loading import blame
 from orchestrator.output import note
 from orchestrator.settings import flatten, varying
+from orchestrator.store.records import NewModel, NewSearch
 from workers.ids import content_id
 from workers.jobs.base import AnyJob
 from workers.jobs.baselines import Baseline, Constant, Nearest, Shuffled
 from workers.jobs.decode import Decode
 from workers.jobs.features import Features
 from workers.jobs.score import Score
+from workers.jobs.search import SearchTrial
 from workers.jobs.train import Train
+
+
+@dataclass(frozen=True)
+class Search(NewSearch):
+    jobs: Sequence[SearchTrial]  # none once the plan is that of the finalists
+    left: frozenset[str]  # the ids of those that are neither done nor stopped
 
 
 @dataclass(frozen=True)
@@ -32,13 +40,32 @@ class Plan:
     models: Mapping[str, Train]
     trials: Mapping[str, Decode]
     baselines: Mapping[str, Baseline]
+    search: Search | None = None  # which `orchestrator.search.stages` adds
 
     @cached_property
     def jobs(self) -> list[AnyJob]:
         """Each comes after those that it needs."""
         outputs: dict[str, AnyJob] = {**self.trials, **self.baselines}
         scores = Score.all_of(list(outputs), self.grid.score)
-        return [*self.features.values(), *self.models.values(), *outputs.values(), *scores]
+        first = self.searching or self.models.values()
+        return [*self.features.values(), *first, *outputs.values(), *scores]
+
+    @property
+    def searching(self) -> Sequence[SearchTrial]:
+        return self.search.jobs if self.search else ()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """How many models and trials there are to share the machines."""
+        if space := self.grid.space:
+            return space.settings.trials, space.settings.trials
+        return len(self.models), len(self.trials)
+
+    def new_models(self) -> list[NewModel]:
+        return [
+            NewModel(key, model.recipe.resolved(), model.base_id, model.member_ids)
+            for key, model in self.models.items()
+        ]
 
     @property
     def train_reports(self) -> list[str]:
@@ -85,10 +112,14 @@ def make_plan(grid: Grid) -> Plan:
         data = load(grid.data, grid.folder)
     _check_inputs(grid, data)
     note(data.describe())
+    return plan_cells(grid, data, note)
+
+
+def plan_cells(grid: Grid, data: Dataset, tell: Callable[[str], None]) -> Plan:
     with blame(grid.document):
         fits = fit_to_data((cell.recipe.model for cell in grid.cells), data)
     for line in dict.fromkeys(line for fit in fits.values() for line in fit.notes):
-        note(line)
+        tell(line)
     seeing = [model.vision for model in fits if model.vision]
     features = {
         revision: Features.of([use for use in seeing if use.revision == revision], data)
@@ -103,8 +134,8 @@ def make_plan(grid: Grid) -> Plan:
         fit, vision = fits[recipe.model], recipe.model.vision
         reads = features[vision.revision] if vision else None
         recipe = replace(recipe, model=fit.settings)
-        key = Train.id_of(recipe, data, fit.identity_with(recipe.train.optimizer))
-        return models.setdefault(key, Train(key, recipe, base_id, member_ids, reads))
+        key = Train.id_of(recipe, data, grid.score, fit.identity_with(recipe.train.optimizer))
+        return models.setdefault(key, Train(key, recipe, base_id, member_ids, reads, grid.score))
 
     decodes = [Decode.of(add_model(cell.recipe), cell.decode, data) for cell in grid.cells]
     trials = {trial.id: trial for trial in decodes}
@@ -122,6 +153,8 @@ def make_plan(grid: Grid) -> Plan:
 
 
 def _check_inputs(grid: Grid, data: Dataset) -> None:
+    if grid.space and not data.val:
+        raise grid.document.error(("search",), "search needs a validation split; add data.val")
     for key in (key for cell in grid.cells for key in cell.recipe.train.steering if not data.val):
         problem = f"train.{key} needs a validation split; add data.val, or leave it out"
         raise grid.document.error(("train", key), problem)

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from drg.training.records import Progress
+from drg.training.records import Progress, spell_figures
 from orchestrator.output import LOG, for_terminal, note
 from workers.jobs.base import WORKERS, AnyJob, Count
 
@@ -43,7 +43,8 @@ class _Running:
     def __str__(self) -> str:
         if isinstance(point := self.latest, Progress):
             share = point.step / point.steps
-            return f"{self.label}: epoch {point.epoch}, {share:.0%}, loss {point.loss:.3f}"
+            figures = spell_figures({"loss": point.loss, **point.validation})
+            return f"{self.label}: epoch {point.epoch}, {share:.0%}, {figures}"
         return f"{self.label}: {point.step:,} of {point.steps:,}" if point else self.label
 
 
@@ -62,6 +63,7 @@ class ProgressDisplay:
         self._open = Counter(map(_pool_and_kind, jobs))
         self._running: dict[str, _Running] = {}
         self._seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
+        self._earlier: dict[str, float] = defaultdict(float)  # by job, its turns' seconds
         self._started = time.monotonic()
         self._lock = threading.RLock()
         self._stopped = threading.Event()
@@ -103,14 +105,16 @@ class ProgressDisplay:
     def stop(self, job: AnyJob) -> None:
         """The job is off its worker, but will run again."""
         with self._lock:
-            self._running.pop(job.id, None)
+            if running := self._running.pop(job.id, None):
+                self._earlier[job.id] += time.monotonic() - running.started
 
     def finish(self, job: AnyJob) -> None:
         with self._lock:
             self.done[job.kind] += 1
             self._open[_pool_and_kind(job)] -= 1
-            if running := self._running.pop(job.id, None):
-                self._seconds[_pool_and_kind(job)].append(time.monotonic() - running.started)
+            self.stop(job)
+            if job.id in self._earlier:
+                self._seconds[_pool_and_kind(job)].append(self._earlier.pop(job.id))
 
     def fail(self, job: AnyJob, followers: Iterable[AnyJob]) -> None:
         with self._lock:

@@ -13,8 +13,10 @@ from orchestrator.cluster.connection import Workload, connect
 from orchestrator.cluster.resources import ResourceOptions
 from orchestrator.grid import load_grid
 from orchestrator.output import note
+from orchestrator.search.stages import describe_search, next_stage
+from orchestrator.search.turns import SearchStore
 from orchestrator.store import Store, files, open_store
-from orchestrator.store.records import NewModel, NewSweep, NewTrial
+from orchestrator.store.records import NewSweep, NewTrial
 from orchestrator.store.sweep_writer import SweepWriter
 from orchestrator.sweep.dispatch import Dispatcher
 from orchestrator.sweep.job_store import (
@@ -64,53 +66,67 @@ def run_grid(
 
 
 def run_sweep(
-    plan: Plan,
+    whole: Plan,
     store: Store,
     workers: Workers,
     storage: Location | None = None,
     on_round: Callable[[Dispatcher], None] = lambda _: None,
 ) -> Outcome:
     """`on_round` is shown each round's dispatcher, by which another thread can stop the sweep."""
-    files.copy_borrowed(store, plan.models, storage)
-    scores = ScoreStore(store, plan.train_reports)
-    missing = find_missing(plan, store, scores)
-    note(missing.summary(plan))
-    workspace = Workspace(plan.data, files.own_folder(store, storage))
-    with SweepWriter(store) as writer, started(_scoring(missing)), ExitStack() as ray:
-        run_workers = None
-        if any(job.resources.pool == WORKERS for job in missing.jobs.values()):
-            files.open_folder(store, storage)
+    scores = ScoreStore(store, whole.train_reports)
+    workspace = Workspace(whole.data, files.own_folder(store, storage))
+
+    @cache
+    def start_workers() -> RunJobs:
+        files.open_folder(store, storage)
+        return ray.enter_context(workers(whole, workspace))
+
+    def run_stage(plan: Plan) -> Missing:
+        files.copy_borrowed(store, plan.models, storage)
+        missing = find_missing(plan, store, scores)
+        note(missing.summary(plan))
+        with started(_scoring(missing)):
             # A request that cannot be met is refused here, before the sweep's record changes.
-            run_workers = ray.enter_context(workers(plan, workspace))
-        split_ids = _record(plan, writer, scores)
-        failed: set[str] = set()
-        # A worker may find a checkpoint damaged. A second round then rebuilds it.
-        for may_rebuild in (True, False):
-            _reopen_damaged(missing, writer)
-            jobs = [job for job in missing.jobs.values() if job.id not in failed]
-            stores = _job_stores(writer, workspace, split_ids, scores)
-            progress = ProgressDisplay(jobs, plan.label)
-            work = Dispatcher(jobs, stores, workspace, progress, writer.report, may_rebuild)
-            on_round(work)
-            with progress, work:
-                if run_workers:
-                    run_workers(plan, work)
+            needed = any(job.resources.pool == WORKERS for job in missing.jobs.values())
+            run_workers = start_workers() if needed else None
+            split_ids = _record(plan, writer, scores)
+            failed: set[str] = set()
+            # A worker may find a checkpoint damaged. A second round then rebuilds it.
+            for may_rebuild in (True, False):
+                jobs = [job for job in missing.jobs.values() if job.id not in failed]
+                stores = _job_stores(plan, missing, writer, workspace, split_ids, scores)
+                progress = ProgressDisplay(jobs, plan.label)
+                work = Dispatcher(jobs, stores, workspace, progress, may_rebuild)
+                on_round(work)
+                with progress, work:
+                    if run_workers:
+                        run_workers(plan, work)
+                    if not (work.postponed or plan.searching):
+                        ray.close()  # the last scores hold no GPU
+                    work.wait()
+                if jobs:
+                    note(progress.summary())
+                    missing, failed = find_missing(plan, store, scores), work.failed
                 if not work.postponed:
-                    ray.close()  # the last scores hold no GPU
-                work.wait()
-            if jobs:
-                note(progress.summary())
-                missing, failed = find_missing(plan, store, scores), work.failed
-            if not work.postponed:
-                break
-    # Whatever a trial lacks, it then lacks its scores too.
-    return Outcome(plan.grid.name, len({job.trial_id for job in _scoring(missing)}))
+                    break
+        return missing
+
+    with SweepWriter(store) as writer, ExitStack() as ray:
+        if (plan := next_stage(whole, store)).searching:
+            run_stage(plan)
+            plan = next_stage(whole, store, last=True)
+        # Whatever a trial lacks, it then lacks its scores too.
+        unfinished = len({job.trial_id for job in _scoring(run_stage(plan))})
+    if plan.search:
+        note(describe_search(store, plan))
+        unfinished += len(plan.search.left) or not plan.trials
+    return Outcome(plan.grid.name, unfinished)
 
 
 @contextmanager
 def ray_workers(options: ResourceOptions, plan: Plan, workspace: Workspace) -> Iterator[RunJobs]:
     """The workers of a sweep that has a Ray connection to itself."""
-    workload = Workload(len(plan.models), len(plan.trials), workspace.storage, plan.worker_paths())
+    workload = Workload(*plan.size, workspace.storage, plan.worker_paths())
     with connect(options, workload) as connection:
         from orchestrator.sweep.tuner import run_trials  # Ray reads its settings as it is imported
 
@@ -125,16 +141,13 @@ def ray_workers(options: ResourceOptions, plan: Plan, workspace: Workspace) -> I
 def _record(plan: Plan, writer: SweepWriter, scores: ScoreStore) -> dict[str, str]:
     """Store the plan and its evaluation samples. Returns each split's id."""
     grid, data = plan.grid, plan.data
-    models = [
-        NewModel(key, model.recipe.resolved(), model.base_id, model.member_ids)
-        for key, model in plan.models.items()
-    ]
+    models = plan.new_models()
     trials = [NewTrial(key, t.settings.resolved(), t.model.id) for key, t in plan.trials.items()]
     trials += [
         NewTrial(key, b.settings, None, "shuffled" if b.parent_id else "baseline", b.parent_id)
         for key, b in plan.baselines.items()
     ]
-    origin = grid_file(plan, writer.store), plan.data_id
+    origin = grid_file(plan, writer.store), plan.data_id, plan.search
     writer.plan(NewSweep(grid.name, grid.document.text, grid.score, models, trials, *origin))
     ids = {name: writer.add_split(split, data.seen(split)) for name, split in data.splits.items()}
     for name, split_id in ids.items():
@@ -143,20 +156,21 @@ def _record(plan: Plan, writer: SweepWriter, scores: ScoreStore) -> dict[str, st
     return ids
 
 
-def _reopen_damaged(missing: Missing, writer: SweepWriter) -> None:
-    for model_id, checkpoint in missing.damaged.items():
-        note(f"The checkpoint {checkpoint.location} is missing or damaged; rebuilding it.")
-        writer.reopen_model(model_id, checkpoint.weights)
-        files.remove_checkpoints(writer.store, [checkpoint.location])
-
-
 def _job_stores(
-    writer: SweepWriter, workspace: Workspace, split_ids: Mapping[str, str], scores: ScoreStore
+    plan: Plan,
+    missing: Missing,
+    writer: SweepWriter,
+    workspace: Workspace,
+    split_ids: Mapping[str, str],
+    scores: ScoreStore,
 ) -> dict[str, JobStore]:
-    """By kind of job."""
+    """By kind of job. Models with a damaged checkpoint are queued again."""
     note_once = cache(note)
     models = ModelStore(writer, note_once, workspace.storage)
+    for model_id, checkpoint in missing.damaged.items():
+        models.reopen(model_id, checkpoint)
     return {
+        **({"search": SearchStore(plan, models)} if plan.search else {}),
         "features": ClaimStore(writer),
         "train": models,
         "decode": DecodeStore(writer, note_once, split_ids, models),

@@ -38,8 +38,9 @@ class Schedule:
         if not queues[keeps]:
             del queues[keeps]
 
-    def put_back(self, job: AnyJob) -> None:
-        self._ready[job.resources.pool].setdefault(job.resources.keeps, deque()).append(job)
+    def put_back(self, job: AnyJob, *, first: bool = False) -> None:
+        queue = self._ready[job.resources.pool].setdefault(job.resources.keeps, deque())
+        (queue.appendleft if first else queue.append)(job)
 
     def finish(self, job: AnyJob) -> None:
         for follower in self._close(job):

@@ -14,7 +14,7 @@ from workers.jobs.base import Context, Job, Resources
 from workers.jobs.train import Train
 
 if TYPE_CHECKING:
-    from drg.generator import Generator
+    from drg.generator import Generation, Generator
 
 T = TypeVar("T")
 
@@ -58,11 +58,8 @@ class Decode(Job[Checkpoint, TrialOutputs]):
     def run(self, context: Context, inputs: Checkpoint) -> TrialOutputs:
         from drg.hardware import describe
 
-        data, features = context.workspace.data, self.model.features
-        generator = context.memory.get(inputs, lambda: _load(inputs))
-        made = generator.run(
-            joined(data), self.settings, features.open(context) if features else None
-        )
+        data = context.workspace.data
+        made = self.generate(context, inputs, joined(data))
         return TrialOutputs(
             by_split(data, made.outputs),
             by_split(data, made.candidates) if made.candidates else {},
@@ -72,6 +69,13 @@ class Decode(Job[Checkpoint, TrialOutputs]):
             {"precision": made.precision, "truncated": made.truncated, "columns": data.columns},
             describe(),
         )
+
+    def generate(
+        self, context: Context, checkpoint: Checkpoint, samples: Sequence[Sample]
+    ) -> "Generation":
+        generator = context.memory.get(checkpoint, lambda: _load(checkpoint))
+        features = self.model.features
+        return generator.run(samples, self.settings, features.open(context) if features else None)
 
 
 def joined(data: Dataset) -> list[Sample]:

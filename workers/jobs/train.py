@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from drg.data import Dataset
+from drg.metrics import ScoreSettings
 from drg.settings import Recipe
 from drg.training.records import TrainingResult
+from drg.training.stopping import Stopping
 from workers import checkpoints
 from workers.checkpoints import Checkpoint
 from workers.ids import content_id
@@ -32,14 +34,16 @@ class Train(Job[Sequence[Checkpoint], TrainedModel]):
     base_id: str | None  # the stage that it starts from
     member_ids: tuple[str, ...]  # of an ensemble
     features: Features | None
+    score: ScoreSettings  # by which it is validated
 
     @staticmethod
-    def id_of(recipe: Recipe, data: Dataset, fitted: Sequence[str]) -> str:
+    def id_of(recipe: Recipe, data: Dataset, score: ScoreSettings, fitted: Sequence[str]) -> str:
         """`fitted` is whatever else the data has decided of the model."""
-        seen = ("train", "val") if recipe.train.keep_best else ("train",)
+        seen = ("train", "val") if recipe.train.steering else ("train",)
         digests = [data.digests[split] for split in seen]
         digests += [data.unlabelled_digest] if recipe.train.denoise_epochs else []
-        return content_id("model", recipe.identity(), *digests, *fitted)
+        steered_by = Stopping(recipe.train, score).identity()
+        return content_id("model", recipe.identity(), *digests, *fitted, *steered_by)
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -58,7 +62,9 @@ class Train(Job[Sequence[Checkpoint], TrainedModel]):
     def config(self) -> dict[str, Any]:
         return dict(self.recipe.resolved())
 
-    def run(self, context: Context, inputs: Sequence[Checkpoint]) -> TrainedModel:
+    def run(
+        self, context: Context, inputs: Sequence[Checkpoint], pause: int | None = None
+    ) -> TrainedModel:
         from drg.hardware import describe
         from drg.training.run import combine, train
 
@@ -78,11 +84,13 @@ class Train(Job[Sequence[Checkpoint], TrainedModel]):
                     data.train,
                     folder,
                     validation=data.val,
+                    score=self.score,
                     unlabelled=data.unlabelled,
                     base=parts[0] if parts else None,
                     state=state,
                     features=self.features.open(context) if self.features else None,
                     on_progress=context.report,
                     on_state=lambda: saved.upload(state),
+                    pause=pause,
                 )
             return TrainedModel(checkpoints.publish(folder, storage, self.id), training, describe())

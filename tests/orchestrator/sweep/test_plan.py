@@ -74,6 +74,18 @@ def test_an_ensemble_is_made_of_the_models_of_its_seeds(tmp_path):
     assert plan.models[joined].parts == tuple(single)
 
 
+@pytest.mark.parametrize(
+    ("train", "named"), [({}, False), ({"keep_best": True}, True), ({"patience": 2}, True)]
+)
+def test_the_metric_names_a_model_only_if_it_steers_it(tmp_path, train, named):
+    def model_ids(**score):
+        return list(make_plan(load_grid(write_grid(tmp_path, train=train, score=score))).models)
+
+    assert model_ids() == model_ids(metrics=["findings"], meteor=False)
+    assert (model_ids() != model_ids(metric="bleu_4")) == named
+    assert (model_ids() != model_ids(preset="gaiic")) == named
+
+
 @pytest.mark.parametrize("keep_best", [False, True])
 def test_validation_samples_name_a_model_only_if_they_pick_its_epoch(tmp_path, keep_best):
     train = {"keep_best": keep_best}

@@ -1,0 +1,1 @@
+"""Searching a grid's settings on validation, before its finalists are run as any other cells."""

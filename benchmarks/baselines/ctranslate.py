@@ -71,7 +71,7 @@ class CTranslate2:
             results = self.engine.generate_batch(
                 named,
                 max_length=rules.steps,
-                min_length=settings.min_new_tokens,
+                min_length=rules.decoder.min_new_tokens,
                 include_prompt_in_result=False,
                 **options,
             )
@@ -83,7 +83,8 @@ class CTranslate2:
             named,
             [list(map(str, lead))] * len(named) if lead else None,
             max_decoding_length=len(lead) + rules.steps,
-            min_decoding_length=settings.min_new_tokens and len(lead) + settings.min_new_tokens,
+            min_decoding_length=rules.decoder.min_new_tokens
+            and len(lead) + rules.decoder.min_new_tokens,
             **options,
         )
         return [list(map(int, result.hypotheses[0][len(lead) :])) for result in results]

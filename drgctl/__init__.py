@@ -4,7 +4,7 @@ A frame has the columns of its command's `--format json`, and the keywords are i
 """
 
 from drg import __version__
-from drgctl.reading import compare, leaderboard, report, samples, sql, status, sweeps
+from drgctl.reading import compare, leaderboard, report, samples, sql, status, sweeps, table
 from drgctl.running import export, generate, import_scores, rescore, score, sweep
 
 __all__ = [
@@ -22,4 +22,5 @@ __all__ = [
     "status",
     "sweep",
     "sweeps",
+    "table",
 ]

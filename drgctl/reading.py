@@ -1,5 +1,6 @@
 """The functions that only read a store."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -10,8 +11,10 @@ from orchestrator.output import note
 from orchestrator.results import comparison
 from orchestrator.results.display import pivot_table
 from orchestrator.results.leaderboard import leaderboard as read_leaderboard
+from orchestrator.results.paper import paper_table, parse_row
 from orchestrator.results.samples import samples as read_samples
 from orchestrator.results.trials import Query
+from orchestrator.results.typesetting import typeset
 from orchestrator.store import queries
 from orchestrator.store.status import statuses
 from orchestrator.store.user_sql import read_only
@@ -88,6 +91,48 @@ def compare(
     with opened(db) as store:
         found = comparison.compare(store, a, b, query)
         return found.samples(store)[:samples] if samples else found.tests
+
+
+def table(
+    rows: Mapping[str, str] | Names = (),
+    *,
+    latex: PathLike | None = None,
+    sweep: Names = (),
+    split: Names = (),
+    columns: Names = (),
+    against: str | None = None,
+    intervals: bool = True,
+    label: str = "tab:scores",
+    best_per: Names = (),
+    where: Conditions = (),
+    metric: str | None = None,
+    signature: str | None = None,
+    db: PathLike | None = None,
+) -> pd.DataFrame:
+    """A paper's table, also written to the file `latex`. `rows` may map names to trials."""
+    if isinstance(rows, Mapping):
+        named = [(trial, name) for name, trial in rows.items()]
+    else:
+        named = list(map(parse_row, listed(rows)))
+    if latex and Path(latex).suffix != ".tex":
+        raise InputError(f"latex must end in .tex, and {latex} does not")
+    query = Query(
+        metric=metric, signature=signature, where=conditions(where), best_per=names(best_per)
+    )
+    with opened(db) as store:
+        found = paper_table(
+            store,
+            named,
+            query,
+            sweeps=listed(sweep),
+            splits=names(split),
+            columns=names(columns),
+            against=against,
+        )
+    if latex:
+        worded = typeset(found, "latex", intervals=intervals, label=label)
+        Path(latex).write_text(worded.latex(), "utf-8")
+    return found.figures
 
 
 def sql(query: str, *, db: PathLike | None = None) -> pd.DataFrame:

@@ -14,6 +14,12 @@ from orchestrator.output import STYLES
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
+
+def names(_: click.Context, __: click.Parameter, lists: Iterable[str]) -> list[str]:
+    """Read an option that may be repeated, or hold names between commas."""
+    return [name.strip() for each in lists for name in each.split(",")]
+
+
 db_option = click.option(
     "--db",
     envvar="DRG_DB",
@@ -57,6 +63,13 @@ where_option = click.option(
     metavar="KEY=VALUE",
     callback=lambda _, __, conditions: _parse_where(conditions),
     help="Keep trials with this setting, such as beta=0.6 or decoder=cs,dcs. Repeatable.",
+)
+best_per_option = click.option(
+    "--best-per",
+    multiple=True,
+    metavar="KEYS",
+    callback=names,
+    help="For each value of these settings, keep only the row that is best on validation.",
 )
 signature_option = click.option(
     "--signature",

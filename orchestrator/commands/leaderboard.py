@@ -1,6 +1,5 @@
 """drgctl leaderboard"""
 
-from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -21,14 +20,10 @@ from orchestrator.output import note, print_records
     "--group-by",
     multiple=True,
     metavar="KEYS",
+    callback=options.names,
     help="A row for each value of these settings, averaged over all others.",
 )
-@click.option(
-    "--best-per",
-    multiple=True,
-    metavar="KEYS",
-    help="For each value of these settings, keep only the row that is best on validation.",
-)
+@options.best_per_option
 @click.option(
     "--columns",
     metavar="NAMES",
@@ -52,23 +47,16 @@ def command(db: str | None, style: str, **given: Any) -> None:
     from orchestrator.results.trials import Query
     from orchestrator.store import open_store, queries
 
-    columns, axes, top = (
-        _names([given.pop("columns")]),
-        _names([given.pop("pivot")]),
-        given.pop("top"),
+    columns, axes = (
+        text.split(",") if text else [] for text in map(given.pop, ("columns", "pivot"))
     )
+    top = given.pop("top")
     if axes and top:
         raise InputError("--top has no effect on a pivot; choose its rows with --where")
-    group_by, best_per = _names(given.pop("group_by")), _names(given.pop("best_per"))
-    query = Query(group_by=group_by, best_per=best_per, **given)
+    query = Query(**given)
     with open_store(db) as store:
         if query.sweep or queries.all_sweeps(store):
             show(store, leaderboard(store, query), style, columns=columns, axes=axes, top=top)
         else:
             print_records([], style)
             note("The store has no sweeps yet.")
-
-
-def _names(lists: Iterable[str | None]) -> list[str]:
-    """Read an option that may be repeated, or hold names between commas."""
-    return [name for names in filter(None, lists) for name in names.split(",")]

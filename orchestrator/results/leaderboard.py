@@ -67,7 +67,7 @@ def leaderboard(store: Store, query: Query) -> Leaderboard:
     # Trials are ranked together, or tested against each other, only on the same samples.
     for _, scored in shown.groupby([shown["signature"], shown["grouping_id"]], sort=False):
         if scored["wanted"].any():
-            rankings.append(rank(store, scored, _validation(stored, scored), metric, query))
+            rankings.append(rank(store, scored, validation_of(stored, scored), metric, query))
     if not rankings:
         raise InputError("only shuffled outputs have those settings; see --columns shuffled")
     listed = pd.concat(ranking.members(ranking.systems) for ranking in rankings)
@@ -84,7 +84,7 @@ def matching_rows(trials: pd.DataFrame, query: Query) -> pd.Series:
     return pd.Series(matching(list(trials["settings"]), query.where), trials.index)
 
 
-def _validation(stored: pd.DataFrame, scored: pd.DataFrame) -> pd.DataFrame:
+def validation_of(stored: pd.DataFrame, scored: pd.DataFrame) -> pd.DataFrame:
     alike = (stored["split"] == "val") & (stored["convention"] == scored["convention"].iloc[0])
     found = stored[alike & stored.index.isin(scored.index)]
     # An imported system may keep the validation split of an earlier grid.

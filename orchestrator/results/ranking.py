@@ -98,7 +98,7 @@ def rank(
     if query.best_per:
         shown = _best_per(ranking, shown, query.best_per)
     baselines = systems[systems["kind"] == "baseline"]
-    return replace(ranking, systems=_marked(ranking, shown), baselines=baselines)
+    return replace(ranking, systems=marked(ranking, shown), baselines=baselines)
 
 
 def places(scores: pd.Series) -> pd.Series:
@@ -116,13 +116,14 @@ def _best_per(ranking: Ranking, systems: pd.DataFrame, names: Sequence[str]) -> 
     return systems[systems.index.isin(rivals)]
 
 
-def _marked(ranking: Ranking, systems: pd.DataFrame) -> pd.DataFrame:
-    """Each system is tested against the best on validation."""
+def marked(ranking: Ranking, systems: pd.DataFrame, against: str | None = None) -> pd.DataFrame:
+    """Each system is tested against this one, or else the best on validation."""
     best, members = ranking.choose(systems), systems["members"].to_dict()
+    other = against or best
     tests = {
         key: test.p
         for key, ids in members.items()
-        if best not in (None, key) and (test := ranking.draws.test(ids, members[best]))
+        if other in members and other != key and (test := ranking.draws.test(ids, members[other]))
     }
     p = pd.Series(holm(list(tests.values())), list(tests), float).reindex(systems.index)
     merit = ranking.merit(systems)
@@ -131,7 +132,7 @@ def _marked(ranking: Ranking, systems: pd.DataFrame) -> pd.DataFrame:
         rank=places(merit),
         best=systems.index == best,
         tied=p >= ALPHA,
-        better=(p < ALPHA) & (merit > merit.get(best, np.nan)),
+        better=(p < ALPHA) & (merit > merit.get(other, np.nan)),
         p_holm=p,
     )
 

@@ -24,10 +24,14 @@ services:
       interval: 5s
       retries: 20
 
-  # Sweeps run here. It takes no trials, and it alone reaches the database.
+  # The queue is served here. It takes no trials, and it alone reaches the database.
   head:
     <<: *node
-    command: ray start --head --block --num-cpus=0 --num-gpus=0 --dashboard-host=0.0.0.0
+    # The worker has not joined yet when the server shares out resources, so it is told them.
+    command: >-
+      sh -c "ray start --head --num-cpus=0 --num-gpus=0 --dashboard-host=0.0.0.0
+      && exec drgctl serve --address auto --gpus-per-trial 1 --cpus-per-trial 4 --storage /runs"
+    restart: unless-stopped
     environment:
       <<: *token
       DRG_DB: postgresql://drg@db/drg
@@ -55,7 +59,7 @@ services:
       - cache:/home/drg/.cache
       - *study # for images and model folders; text reaches workers through Ray
     networks: [ray]
-    restart: on-failure
+    restart: unless-stopped
     depends_on:
       head: {condition: service_healthy}
     deploy:

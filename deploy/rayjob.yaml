@@ -11,6 +11,10 @@ spec:
   entrypoint: >-
     drgctl sweep --grid /study/grid.yaml --address auto --gpus 8 --cpus-per-trial 4
     --storage /study/drg-runs
+  # Or, for all that has been submitted to the store:
+  # entrypoint: >-
+  #   drgctl serve --until-empty --address auto --gpus 8 --cpus-per-trial 4
+  #   --storage /study/drg-runs
   shutdownAfterJobFinishes: true
   backoffLimit: 2 # a new attempt does only what the store lacks
   rayClusterSpec:

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # One sweep across the nodes of a Slurm job. From a shared folder, with drgctl on the PATH:
 #   sbatch deploy/sweep.sbatch --grid grid.yaml
-# Its arguments go to `drgctl sweep`. Shortly before its time is up, the job queues itself
-# again, and then does what is left.
+# Its arguments go to `drgctl sweep`. With `serve` as the first, it runs the store's queue instead.
+# Shortly before its time is up, the job queues itself again, and then does what is left.
 #SBATCH --job-name=drgctl
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
@@ -83,7 +83,9 @@ if ((SLURM_JOB_NUM_NODES > 1)); then
     steps+=($!)
 fi
 
+command=(sweep "$@")
+if [[ ${1:-} == serve ]]; then command=("$@" --until-empty); fi
 # In the background, since the shell takes no signal while it runs a command.
-drgctl sweep --address "$address" "$@" &
+drgctl "${command[@]}" --address "$address" &
 driver=$!
 wait "$driver"

@@ -4,23 +4,29 @@ A frame has the columns of its command's `--format json`, and the keywords are i
 """
 
 from drg import __version__
+from drgctl.queueing import cancel, logs, serve, submit, wait
 from drgctl.reading import compare, leaderboard, report, samples, sql, status, sweeps, table
 from drgctl.running import export, generate, import_scores, rescore, score, sweep
 
 __all__ = [
     "__version__",
+    "cancel",
     "compare",
     "export",
     "generate",
     "import_scores",
     "leaderboard",
+    "logs",
     "report",
     "rescore",
     "samples",
     "score",
+    "serve",
     "sql",
     "status",
+    "submit",
     "sweep",
     "sweeps",
     "table",
+    "wait",
 ]

@@ -15,8 +15,7 @@ from orchestrator.results.paper import paper_table, parse_row
 from orchestrator.results.samples import samples as read_samples
 from orchestrator.results.trials import Query
 from orchestrator.results.typesetting import typeset
-from orchestrator.store import queries
-from orchestrator.store.status import statuses
+from orchestrator.store.status import overview, statuses
 from orchestrator.store.user_sql import read_only
 
 
@@ -148,10 +147,9 @@ def sweeps(*, db: PathLike | None = None) -> pd.DataFrame:
 
 
 def status(sweep: str | None = None, *, db: PathLike | None = None) -> pd.DataFrame:
-    """Each sweep's queued, running, done and failed work."""
+    """The queue, and each sweep's queued, running, done and failed work."""
     with opened(db) as store:
-        name = sweep and queries.find_sweep(store, sweep).name
-        return pd.DataFrame([s.counts() for s in statuses(store) if name in (None, s.name)])
+        return pd.DataFrame([each.counts() for each in overview(store, sweep)])
 
 
 def report(

@@ -84,16 +84,16 @@ def _parse_where(conditions: Iterable[str]) -> object:
     return parse_where(conditions)
 
 
-def _together(*decorators: Callable[[Any], Any]) -> Callable[[Callable[..., None]], Any]:
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Callable[..., None]], Any]:
     return lambda command: reduce(lambda done, add: add(done), reversed(decorators), command)
 
 
-table_options = _together(
+table_options = together(
     click.option("--encoding", default="utf-8", show_default=True, help="The text encoding."),
     click.option("--delimiter", metavar="CHAR", help="The separator. Default: the header's."),
     click.option("--sheet", metavar="NAME", help="The sheet, in a workbook that has several."),
 )
-scoring_options = _together(
+scoring_options = together(
     click.option(
         "--preset", metavar="NAME", help="A scoring convention, such as r2gen or rouge-score."
     ),

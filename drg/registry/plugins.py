@@ -17,6 +17,8 @@ from drg.errors import InputError
 
 GROUP = "drg.plugins"
 VARIABLE = "DRG_PLUGINS"
+# A plugin may lie in a checkout of this project.
+_OWN_PACKAGES = ("drg", "drgctl", "orchestrator", "workers")
 
 _files: dict[str, "PluginFile"] = {}  # by module name
 
@@ -76,6 +78,25 @@ def discover() -> None:
     """Load the plugins that need no naming: installed ones, and those in DRG_PLUGINS."""
     _load_installed()
     load_plugins(filter(None, os.environ.get(VARIABLE, "").split(os.pathsep)))
+
+
+def loaded() -> list[PluginFile]:
+    return list(_files.values())
+
+
+def unload() -> None:
+    """Forget the loaded files' components, and the modules that they imported from beside them."""
+    while _files:
+        name, file = _files.popitem()
+        del sys.modules[name]
+        for other, module in list(sys.modules.items()):
+            beside = Path(file.path).parent.joinpath(*other.split("."))
+            found = getattr(module, "__dict__", {}).get("__file__")
+            if other.partition(".")[0] not in _OWN_PACKAGES and found in (
+                f"{beside}.py",
+                str(beside / "__init__.py"),
+            ):
+                del sys.modules[other]
 
 
 def file_of(module: str) -> PluginFile | None:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from drg.errors import InputError
@@ -30,6 +31,7 @@ class Workload:
     trials: int
     storage: Location
     paths: Sequence[Path]  # that workers must be able to read
+    patient: bool = False  # whether it waits for a cluster's nodes, however long that takes
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Connection:
     allocation: Allocation
     nodes: Callable[[], Sequence[Node]]
     scratch: Path  # private, and deleted afterwards
+    dashboard: str | None = None  # its URL
+    token_file: str | None = None
+    # Raises unless the workers can read these paths.
+    check_paths: Callable[[Sequence[Path]], None] = lambda _: None
 
     def count_slots(self) -> int:
         return self.allocation.slots(self.nodes())
@@ -75,9 +81,9 @@ def _start(stack: ExitStack, options: ResourceOptions, workload: Workload) -> Co
     dashboard = stack.enter_context(
         local_ray(box, cpus=int(machine.cpus), gpus=int(machine.gpus), dashboard=options.dashboard)
     )
-    if dashboard:
-        note(f"Dashboard: http://{dashboard} (for its token: cat {box.token_file})")
-    return Connection(allocation, lambda: [machine], box.folder)
+    if url := dashboard and f"http://{dashboard}":
+        note(f"Dashboard: {url} (for its token: cat {box.token_file})")
+    return Connection(allocation, lambda: [machine], box.folder, url, str(box.token_file))
 
 
 def _join(
@@ -86,12 +92,14 @@ def _join(
     stack.enter_context(variables(EVERYWHERE))
     from orchestrator.cluster import joined
 
-    if dashboard := stack.enter_context(joined.joined_ray(address)):
-        note(f"Dashboard: http://{dashboard} (it takes the cluster's token)")
+    dashboard = stack.enter_context(joined.joined_ray(address))
+    if url := dashboard and f"http://{dashboard}":
+        note(f"Dashboard: {url} (it takes the cluster's token)")
     allocation = allocate(
         options, joined.live_nodes(), models=workload.models, trials=workload.trials
     )
-    joined.wait_for_room(allocation)
-    joined.check_nodes(allocation, workload.storage, workload.paths)
+    joined.wait_for_room(allocation, workload.patient)
+    check = partial(joined.check_nodes, allocation, workload.storage)
+    check(workload.paths)
     scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="drg"))
-    return Connection(allocation, joined.live_nodes, Path(scratch))
+    return Connection(allocation, joined.live_nodes, Path(scratch), url, check_paths=check)

@@ -42,7 +42,7 @@ def hide_command_line() -> None:
     from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
     if any("@" in argument or "password=" in argument for argument in sys.argv):
-        setproctitle("drgctl sweep")
+        setproctitle("drgctl")
 
 
 @contextmanager

@@ -50,8 +50,8 @@ def live_nodes() -> list[Node]:
     return [_resources(node) for node in ray.nodes() if node["Alive"]]
 
 
-def wait_for_room(allocation: Allocation) -> None:
-    """Return when a node can take a trial. Only a cluster that is adding nodes is waited for."""
+def wait_for_room(allocation: Allocation, patient: bool) -> None:
+    """Return when a node can take a trial. Unless `patient`, wait only for one being added."""
     problem = shortfall(allocation, live_nodes())
     if problem is None:
         return
@@ -62,7 +62,7 @@ def wait_for_room(allocation: Allocation) -> None:
         while not demand.wait(1):
             if not scaling and (scaling := _is_adding_nodes()):
                 note("Waiting for the autoscaler to start a node. Ctrl-C gives up.")
-            if not scaling and time.monotonic() > deadline:
+            if not (scaling or patient) and time.monotonic() > deadline:
                 raise InputError(
                     f"{problem}, and no autoscaler is adding another; add a node, "
                     "or lower --gpus-per-trial or --cpus-per-trial"

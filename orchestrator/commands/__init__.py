@@ -5,10 +5,18 @@
 
 import gc
 import os
+import signal
 
 import click
 
 _THREADS = "OPENBLAS_NUM_THREADS"
+
+
+def stop_cleanly() -> None:
+    """Let a scheduler's SIGTERM, or a closed terminal, stop the command as Ctrl-C does."""
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) is signal.SIG_DFL:
+            signal.signal(stop, signal.default_int_handler)
 
 
 def start_quickly() -> None:

@@ -12,15 +12,17 @@ from orchestrator.output import for_terminal, note
 @options.db_option
 def command(sweep: str, yes: bool, db: str | None) -> None:
     """Delete a sweep, and whatever only it has used."""
-    from orchestrator.store import files, open_store, queries
+    from orchestrator.store import files, open_store, queue
     from orchestrator.store.deleting import delete_sweep
+    from orchestrator.store.status import overview
     from workers.storage import Location
 
     with open_store(db) as store:
-        queries.find_sweep(store, sweep)
+        overview(store, sweep)  # which refuses an unknown name
         if not yes:
             question = f"Delete the sweep {sweep} from {store.name}, with its outputs and models?"
             click.confirm(for_terminal(question), abort=True, err=True)
+        queue.forget(store, sweep)
         deleted = delete_sweep(store, sweep)
         stored = filter(None, deleted.checkpoints.values())
         left = files.remove_checkpoints(store, (Location(store.locate(one)) for one in stored))

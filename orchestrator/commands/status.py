@@ -14,6 +14,7 @@ from orchestrator import options
 from orchestrator.output import DATA_STYLES, Cell, note, print_caption, print_records
 
 if TYPE_CHECKING:
+    from orchestrator.store.queue import Server
     from orchestrator.store.status import SweepStatus
 
 REFRESH_SECONDS = 1.0
@@ -25,34 +26,43 @@ REFRESH_SECONDS = 1.0
 @options.format_option
 @options.db_option
 def command(sweep: str | None, watch: bool, style: str, db: str | None) -> None:
-    """Show each sweep's queued, running, done and failed work."""
-    from orchestrator.store import open_store, queries
-    from orchestrator.store.status import statuses
+    """Show the queue, and each sweep's queued, running, done and failed work."""
+    from orchestrator.store import open_store, queue
+    from orchestrator.store.status import overview
 
     with open_store(db) as store:
-        if sweep:
-            queries.find_sweep(store, sweep)
         shown, was_live = None, False
         while True:
-            found = [status for status in statuses(store) if sweep in (None, status.name)]
-            if found != shown:
+            found, servers = overview(store, sweep), queue.live_servers(store)
+            if (found, servers) != shown:
                 if watch:
                     click.clear()  # only on a terminal
-                _print(shown := found, style)
-            live = any(status.live for status in found)
+                shown = found, servers
+                _print(found, servers, style)
+            live = any(status.state in ("queued", "running") for status in found)
             if not watch or (was_live and not live):
                 return
             was_live = live
             time.sleep(REFRESH_SECONDS)
 
 
-def _print(found: list[SweepStatus], style: str) -> None:
+def _print(found: list[SweepStatus], servers: list[Server], style: str) -> None:
     print_records([_row(status, style) for status in found], style)
-    if details := [line for status in found for line in _details(status)]:
+    details = [line for status in found for line in _details(status)]
+    details += map(_describe, servers)
+    if not servers and any(status.state == "queued" for status in found):
+        details.append("Nothing is serving. `drgctl serve` goes on with the queue.")
+    if details:
         print_caption(details, style)
     if not found:
         note("The store has no sweeps yet.")
     print(end="", flush=True)
+
+
+def _describe(server: Server) -> str:
+    token = f" (for its token: cat {server.token_file})" if server.token_file else ""
+    dashboard = f" Dashboard: {server.dashboard}{token}" if server.dashboard else ""
+    return f"Server: process {server.pid} of {server.owner}.{dashboard}"
 
 
 def _row(status: SweepStatus, style: str) -> dict[str, Any]:
@@ -60,10 +70,14 @@ def _row(status: SweepStatus, style: str) -> dict[str, Any]:
     if style in DATA_STYLES:
         return row
     shown = {key: row[key] for key in ("sweep", "state", "queued", "running", "done", "failed")}
-    return shown | {"models trained": Cell(f"{row['models_done']}/{len(status.models)}", True)}
+    shown["models trained"] = Cell(f"{row['models_done']}/{len(status.models)}", True)
+    queued = ("priority", "submitted_by", "submitted") if status.submission else ()
+    return shown | {key.replace("_", " "): row[key] for key in queued}
 
 
 def _details(status: SweepStatus) -> Iterator[str]:
+    if status.submission and "error" in status.submission.outcome:
+        yield from f"{status.name} failed: {status.submission.problem}".splitlines()
     for model in status.models:
         if model.state == "running":
             where = ""

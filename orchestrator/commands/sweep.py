@@ -1,6 +1,5 @@
 """drgctl sweep"""
 
-import signal
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,54 +8,14 @@ import click
 
 from drg.errors import DrgError
 from orchestrator import options
+from orchestrator.commands import stop_cleanly
+from orchestrator.sweep.options import grid_option, resource_options
 
 
 @click.command()
-@click.option(
-    "--grid",
-    "paths",
-    type=click.Path(path_type=Path),
-    multiple=True,
-    default=["grid.yaml"],
-    show_default=True,
-    help="The grid to run. Repeatable.",
-)
+@grid_option
 @click.option("--dry-run", is_flag=True, help="Print the plan and what is stored; run nothing.")
-@click.option(
-    "--gpus",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="How many GPUs to use; 0 for none. Default: all that are visible.",
-)
-@click.option(
-    "--gpus-per-trial",
-    type=float,
-    metavar="SHARE",
-    help="A trial's share of one GPU and of its memory. Default: 1 if there are GPUs.",
-)
-@click.option(
-    "--cpus-per-trial",
-    type=float,
-    metavar="N",
-    help="A trial's cores: a whole number, or a fraction of one. Default: an even share.",
-)
-@click.option(
-    "--storage",
-    metavar="PATH",
-    help="A folder or an s3:// URI for checkpoints and image features. Default: the run folder.",
-)
-@click.option("--address", metavar="RAY", help="Join the Ray cluster at HOST:PORT, or `auto`.")
-@click.option(
-    "--dashboard/--no-dashboard",
-    default=True,
-    help="Whether a local Ray serves its dashboard. It does by default.",
-)
-@click.option(
-    "--tensorboard",
-    type=click.Path(file_okay=False),
-    metavar="FOLDER",
-    help="Also write each trial's settings and numbers here, for TensorBoard.",
-)
+@resource_options
 @options.plugin_option
 @options.db_option
 @options.format_option
@@ -86,10 +45,7 @@ def command(
         for plan in plans:
             preview(plan, db, style)
         return
-    # A scheduler's SIGTERM, or a closed terminal, stops the sweep as cleanly as Ctrl-C does.
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(stop) is signal.SIG_DFL:
-            signal.signal(stop, signal.default_int_handler)
+    stop_cleanly()
     with open_store(db, create=True) as store:
         check_names(plans, store)
         unfinished = 0

@@ -61,7 +61,7 @@ class Grid:
         return self.document.path.resolve().parent
 
 
-def load_grid(source: Path | Mapping[str, Any]) -> Grid:
+def load_grid(source: Path | Mapping[str, Any] | Document) -> Grid:
     document = read_document(source)
     layout = _check_layout(document)
     name = document.path.stem if layout.name is None else str(layout.name).strip()

@@ -21,7 +21,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0004"  # the newest in migrations/versions; knowing it spares importing Alembic
+REVISION = "0005"  # the newest in migrations/versions; knowing it spares importing Alembic
 
 IMPORTED = ""  # the signature of imported metrics, which hold under every other
 
@@ -82,6 +82,48 @@ claims = Table(
     metadata,
     Column("job_id", Text, primary_key=True),
     Column("driver_id", Text, nullable=False),
+)
+
+# The queue. `queue.Request` and `queue.Submission` describe its columns.
+submissions = Table(
+    "submissions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("sweep", Text, nullable=False),
+    Column("submitter", Text, nullable=False),
+    Column("grid", Text, nullable=False),
+    Column("file", Text, nullable=False),
+    Column("is_file", Boolean, nullable=False),
+    Column("plan", Json, nullable=False),
+    Column("turn", Integer, nullable=False),
+    Column("batch", Integer, nullable=False),
+    Column("priority", Integer, nullable=False),
+    Column("state", Text, nullable=False),  # a queued one is running while its server is alive
+    Column("server_id", Text),
+    Column("deaths", Integer, nullable=False),
+    Column("submitted_at", DateTime(timezone=True), nullable=False),
+    Column("ended_at", DateTime(timezone=True)),
+    Column("outcome", Json),
+    CheckConstraint("state IN ('queued', 'finished', 'failed', 'cancelled')"),
+)
+
+logs = Table(
+    "logs",
+    metadata,
+    _owner("submission_id", "submissions.id", primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("message", Text, nullable=False),
+)
+
+servers = Table(
+    "servers",
+    metadata,
+    Column("id", Text, primary_key=True),  # as a driver, which tells whether it is alive
+    Column("owner", Text, nullable=False),
+    Column("detached", Boolean, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("dashboard", Text),
+    Column("token_file", Text),
 )
 
 sweeps = Table(

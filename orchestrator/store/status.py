@@ -8,9 +8,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
+from drg.errors import InputError, suggest
 from orchestrator.store.database import reads
 from orchestrator.store.lineage import with_parts
 from orchestrator.store.liveness import live_drivers
+from orchestrator.store.queue import Server, Submission, read_servers, read_submissions
 from orchestrator.store.schema import (
     LISTED,
     claims,
@@ -43,12 +45,16 @@ class SweepStatus:
     live: bool
     models: list[Item]
     trials: list[Item]
+    submission: Submission | None = None  # unless `drgctl sweep` has run it since
+    server: Server | None = None
 
     @property
     def state(self) -> str:
         left = {trial.state for trial in self.trials} - {"done"}
         if self.live:
             return "running"
+        if self.submission and self.submission.state != "finished":
+            return self.submission.state
         return "finished" if not left else "failed" if left == {"failed"} else "stopped"
 
     def summary(self) -> dict[str, Any]:
@@ -72,7 +78,16 @@ class SweepStatus:
         ]
         trained = {f"models_{state}": count for state, count in _tally(self.models).items()}
         row = {"sweep": self.name, "state": self.state, **_tally(self.trials)}
-        return row | trained | {"errors": errors}
+        if not (submission := self.submission):
+            return row | trained | {"errors": errors}
+        queued = {
+            "priority": submission.priority,
+            "submitted_by": submission.request.submitter,
+            "submitted": _local(submission.submitted_at).isoformat(" ", "seconds"),
+            "dashboard": self.server and self.server.dashboard,
+        }
+        errors += [{"error": submission.problem}] if "error" in submission.outcome else []
+        return row | trained | queued | {"errors": errors}
 
 
 def _tally(items: Collection[Item]) -> dict[str, int]:
@@ -80,9 +95,41 @@ def _tally(items: Collection[Item]) -> dict[str, int]:
     return {state: counts[state] for state in STATES}
 
 
+def _local(time: datetime) -> datetime:
+    """SQLite's clock is in UTC, and does not say so."""
+    return time.replace(tzinfo=time.tzinfo or UTC).astimezone()
+
+
 @reads
-def statuses(db: Connection) -> list[SweepStatus]:
+def overview(db: Connection, name: str | None = None) -> list[SweepStatus]:
+    """The queue in its order, and then the other sweeps; or only the sweep of this name."""
+    found = {status.name: status for status in _statuses(db)}
+    for sweep, one in _submissions(db).items():
+        if sweep not in found:  # it has not started
+            waiting, size = [Item("", "queued", None)], one.request.plan
+            work = waiting * size["models"], waiting * size["trials"]
+            found[sweep] = SweepStatus(sweep, "", _local(one.submitted_at), False, *work, one)
+    if name is not None and name not in found:
+        remedy = suggest(name, found) if found else "the store has none yet"
+        raise InputError(f"there is no sweep {name}; {remedy}")
+    servers = {server.id: server for server in read_servers(db)}
+    ranks = {}
+    for sweep, status in found.items():
+        if status.submission and status.submission.is_open:
+            ranks[sweep] = status.submission.rank
+            found[sweep] = replace(status, server=servers.get(status.submission.server_id or ""))
+    order = dict.fromkeys([*sorted(ranks, key=ranks.__getitem__), *found])
+    return [found[sweep] for sweep in order if name in (None, sweep)]
+
+
+def _submissions(db: Connection) -> dict[str, Submission]:
+    """Each sweep's latest."""
+    return {one.request.sweep: one for one in read_submissions(db)}
+
+
+def _statuses(db: Connection) -> list[SweepStatus]:
     """The latest sweep comes first."""
+    submitted = _submissions(db)
     live = live_drivers(db)
     claimed = set(db.scalars(select(claims.c.job_id).where(claims.c.driver_id.in_(live))))
 
@@ -100,8 +147,9 @@ def statuses(db: Connection) -> list[SweepStatus]:
     for sweep in db.execute(select(sweeps).order_by(-sweeps.c.turn)).all():
         listed = select(sweep_trials.c.trial_id).filter_by(sweep=sweep.name).where(LISTED)
         used = select(trials.c.model_id).where(trials.c.id.in_(listed))
-        # SQLite's clock is in UTC, and does not say so.
-        started = sweep.started_at.replace(tzinfo=sweep.started_at.tzinfo or UTC).astimezone()
+        submission = submitted.get(sweep.name)
+        if submission and submission.ended_at and submission.ended_at < sweep.started_at:
+            submission = None
         running = sweep.driver_id in live
         scoring = "running" if running else "queued"
         own = [
@@ -109,5 +157,9 @@ def statuses(db: Connection) -> list[SweepStatus]:
             for one in items(trials, listed)
         ]
         trained = items(models, with_parts(used), models.c.progress)
-        found.append(SweepStatus(sweep.name, sweep.metric, started, running, trained, own))
+        about = sweep.name, sweep.metric, _local(sweep.started_at), running
+        found.append(SweepStatus(*about, trained, own, submission))
     return found
+
+
+statuses = reads(_statuses)

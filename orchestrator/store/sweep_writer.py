@@ -36,6 +36,10 @@ class SweepWriter:
         self._leaving = threading.Event()
         self._heart = threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True)
 
+    @property
+    def id(self) -> str:
+        return self._id
+
     def __enter__(self) -> Self:
         self.store.write(self._beat)
         self._heart.start()

@@ -57,6 +57,7 @@ class Slots:
         self.shares: list[Share] = []
         self.count = connection.count_slots()
         self.out: dict[str, tuple[Share, AnyJob]] = {}  # by Tune's id
+        self.has_workers = False  # Tune ends them whenever it runs out of jobs
         self._rank = rank
         self._expects_more = expects_more  # so that workers stay for a sweep that is on its way
         self._counted = time.monotonic()

@@ -169,9 +169,11 @@ def run_trials(slots: Slots, options: ResourceOptions) -> None:
         # Tune's loop gives up the interpreter many times a step, and must get it back promptly.
         interval = sys.getswitchinterval()
         sys.setswitchinterval(0.0005)
+        slots.has_workers = True
         try:
             _fit(slots, options)
         finally:
+            slots.has_workers = False
             sys.setswitchinterval(interval)
 
 

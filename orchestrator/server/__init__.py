@@ -1,0 +1,1 @@
+"""The queue: submitting sweeps, the server that runs them, and following them."""

@@ -1,0 +1,1 @@
+"""From a grid to finished jobs: planning, dispatching, and Ray Tune."""

@@ -6,6 +6,7 @@ A frame has the columns of its command's `--format json`, and the keywords are i
 from drg import __version__
 from drgctl.queueing import cancel, logs, serve, submit, wait
 from drgctl.reading import compare, leaderboard, report, samples, sql, status, sweeps, table
+from drgctl.reviewing import read_review, review
 from drgctl.running import export, generate, import_scores, rescore, score, sweep
 
 __all__ = [
@@ -17,8 +18,10 @@ __all__ = [
     "import_scores",
     "leaderboard",
     "logs",
+    "read_review",
     "report",
     "rescore",
+    "review",
     "samples",
     "score",
     "serve",

@@ -33,6 +33,8 @@ def write_review(
     cases: int = 50,
     seed: int | None = None,
 ) -> None:
+    if cases < 1:
+        raise InputError("cases must be at least 1")
     key = key or key_of(out)
     _check_files(out, key)
     ids = [find_system(store, name, query)[0] for name in names]

@@ -120,7 +120,8 @@ def test_a_filled_workbook_gives_rates_and_is_never_overwritten(db):
 
 
 @pytest.mark.parametrize(
-    "answers", [("Report 1", " report2 ", "Tie."), ("1,0", "2.00", "="), ("left", "#\uff12", "Same")]
+    "answers",
+    [("Report 1", " report2 ", "Tie."), ("1,0", "2.00", "="), ("left", "#\uff12", "Same")],
 )
 def test_answers_are_read_as_people_write_and_sort_them(db, answers):
     header, *body = filled(db, *answers)

@@ -58,6 +58,6 @@ class _AboveCutoff(Drawing):
     decoder: Mbr
 
     def choose(self, scores: Tensor) -> Tensor:
-        weights = scores.softmax(1)
+        weights = self.probabilities(scores)
         floor = weights.amax(1, keepdim=True).clamp_(max=self.decoder.cutoff)
         return token_at(weights.masked_fill_(weights < floor, 0), self.numbers())

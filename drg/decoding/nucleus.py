@@ -36,7 +36,7 @@ class _FromNucleus(Drawing):
         self._too_wide = search.table(value=False, dtype=torch.bool)
 
     def choose(self, scores: Tensor) -> Tensor:
-        search, probabilities = self.search, scores.softmax(1)
+        search, probabilities = self.search, self.probabilities(scores)
         if not search.workspace.static:
             return self._widening(ranking.FEW, probabilities, self.numbers())
         drawn, wide = self._from_top(STATIC_NUCLEUS, probabilities, self.numbers())

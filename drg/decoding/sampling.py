@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class Sampling(Decoder):
     seed: int = setting(0, at_least=0, below=2**63)
+    temperature: float = setting(1.0, off=True, at_least=0.01, at_most=100)
 
 
 class Drawing(Strategy):
@@ -35,6 +36,10 @@ class Drawing(Strategy):
         # 24 bits fit a float32 exactly, which keeps every number below 1.
         numbers = (np.frombuffer(raw, "<u4") >> 8).astype(np.float32) / 2**24
         self._numbers = search.workspace.copy(torch.from_numpy(numbers).view(search.size, -1))
+
+    def probabilities(self, scores: Tensor) -> Tensor:
+        temperature = self.decoder.temperature
+        return (scores if temperature == 1 else scores / temperature).softmax(1)
 
     def numbers(self) -> Tensor:
         """This step's uniform numbers [rows, 1]."""

@@ -27,4 +27,4 @@ class _FromTop(Drawing):
 
     def choose(self, scores: Tensor) -> Tensor:
         best, tokens = ranking.top(scores, self.decoder.k)
-        return draw_among(best.softmax(1), tokens, self.numbers())
+        return draw_among(self.probabilities(best), tokens, self.numbers())

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from drg.data.files import looks_like_file_name, text_fault
-from drg.data.samples import Sample
+from drg.data.samples import Named, Sample
 from drg.data.tables import TableFile
 from drg.errors import InputError
 
@@ -27,6 +27,7 @@ class Row(NamedTuple):
     split: str | None = None  # if the data fixes it: train, val or test
     place: str = ""  # within the file, for messages
     key: str | None = None  # what tells a row without an id from those of other files
+    columns: Named = ()  # those that the source joins, for a prompt that names them
 
 
 @contextmanager
@@ -60,7 +61,14 @@ def table_rows(
     names, groups = (repeat(None) if i is None else table.values(i) for i in (ids, group))
     views = repeat(()) if images is None else images
     fields = names, texts(source), texts(target), groups, views, repeat(None), table.places
-    return list(map(Row, *fields))
+    headings = [table.names[column] for column in source]
+    cells = zip(*map(table.values, source), strict=True) if source[1:] else repeat(())
+    return list(map(Row, *fields, repeat(None), map(named, repeat(headings), cells)))
+
+
+def named(names: Sequence[str], texts: Iterable[str]) -> Named:
+    """A source's columns. A single one is the source itself, and is not kept twice."""
+    return tuple(zip(names, texts, strict=True)) if len(names) > 1 else ()
 
 
 def column_names(table: TableFile, **chosen: Sequence[int] | int | None) -> dict[str, list[str]]:
@@ -127,7 +135,12 @@ def to_samples(rows: Sequence[Row]) -> tuple[Sample, ...]:
         images = dict(zip(paths, inspect_all(paths), strict=True))
     return tuple(
         Sample(
-            str(row.id), row.source, row.target, row.group, (*map(images.__getitem__, row.images),)
+            str(row.id),
+            row.source,
+            row.target,
+            row.group,
+            (*map(images.__getitem__, row.images),),
+            row.columns,
         )
         for row in rows
     )

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 SPLITS = ("train", "val", "test")
+
+Named: TypeAlias = tuple[tuple[str, str], ...]  # texts, each after its name
 
 
 class Reads(NamedTuple):
@@ -33,3 +35,4 @@ class Sample:
     target: str
     group: str | None = None  # a patient
     images: tuple[Image, ...] = ()
+    columns: Named = ()  # those that the source joins, if there are several

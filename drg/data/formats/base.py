@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from drg.data.parsing import FileOptions
-from drg.data.rows import Columns, Row
+from drg.data.rows import Columns, Row, named
 from drg.data.samples import SPLITS
 from drg.data.settings import DataSettings
 from drg.errors import suggest
@@ -70,10 +70,11 @@ class SectionFormat(Format):
         columns = {key: names for key, names in self.chosen.items() if names}
         return Contents(self.read(path), columns)
 
-    def pair(self, texts: Mapping[str, str]) -> tuple[str, str]:
-        """A report's source and target, from its sections by name."""
+    def filled(self, row: Row, texts: Mapping[str, str]) -> Row:
+        """The row with its source and target, from a report's sections by name."""
         source, target = (" ".join(filter(None, map(texts.get, n))) for n in self.chosen.values())
-        return source, target
+        columns = named(self.chosen["source"], (texts.get(n, "") for n in self.chosen["source"]))
+        return row._replace(source=source, target=target, columns=columns)
 
 
 def frontal_first(views: Sequence[tuple[bool, Path]]) -> tuple[Path, ...]:

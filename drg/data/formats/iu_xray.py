@@ -25,7 +25,7 @@ class IuXray(SectionFormat, name="iu-xray"):
         for place, cells in zip(table.places, table.rows, strict=True):
             texts = {name: cells[column] for name, column in columns.items()}
             images = frontal_first(views[texts["uid"]])
-            yield Row(texts["uid"], *self.pair(texts), images=images, place=place)
+            yield self.filled(Row(texts["uid"], images=images, place=place), texts)
 
     def _views(self, path: Path) -> defaultdict[str, list[tuple[bool, Path]]]:
         views: defaultdict[str, list[tuple[bool, Path]]] = defaultdict(list)

@@ -36,8 +36,10 @@ class Mimic(SectionFormat, name="mimic"):
             place = Path("files", f"p{patient[:2]}", f"p{patient}", f"s{study}")
             texts = mimic_sections.sections(read_text(path / place.with_suffix(".txt")))
             views = [(i in frontal, folder / place / f"{i}.jpg") for i in images] if folder else []
-            pair = self.pair(texts)
-            yield Row(study, *pair, patient, frontal_first(views), _SPLITS[split], f"study {study}")
+            row = Row(
+                study, "", "", patient, frontal_first(views), _SPLITS[split], f"study {study}"
+            )
+            yield self.filled(row, texts)
 
     def _columns(self, root: Path, kind: str, *names: str) -> Iterator[tuple[str, ...]]:
         folders = filter(None, (root, self.image_folder))

@@ -32,8 +32,8 @@ class OpenI(SectionFormat, name="openi"):
         for name, report in _reports(path if self.path else _download()):
             views = [image.get("id", "") for image in report.iter("parentImage")]
             images = [files.get(_picture(v), folder / f"{v}.png") for v in views] if folder else []
-            pair = self.pair(_sections(report))
-            rows.append(Row(_uid(name, report), *pair, images=tuple(images), place=name))
+            row = Row(_uid(name, report), images=tuple(images), place=name)
+            rows.append(self.filled(row, _sections(report)))
         # An archive's order depends on who packed it.
         return sorted(rows, key=lambda row: (len(row.id or ""), row.id))
 

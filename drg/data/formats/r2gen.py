@@ -8,7 +8,7 @@ from drg.data.files import read_text
 from drg.data.formats.base import Contents, Format
 from drg.data.formats.openi import ARCHIVE, SECTIONS, sections_by_report
 from drg.data.json_tables import parse, split_table
-from drg.data.rows import Row, image_files, table_rows
+from drg.data.rows import Row, image_files, named, table_rows
 from drg.data.samples import SPLITS
 from drg.data.settings import AUTOMATIC_SPLIT
 from drg.data.tables import TableFile
@@ -55,8 +55,8 @@ class R2Gen(Format, name="r2gen"):
                 text = entry.get(table.names[report]) or ""
                 if not isinstance(text, str):
                     raise table.error(row.place, "must have a text as its report")
-                source = " ".join(filter(None, texts))
-                yield row._replace(source=source, target=text.strip(), split=split)
+                source, columns = " ".join(filter(None, texts)), named(self.source, texts)
+                yield row._replace(source=source, target=text.strip(), split=split, columns=columns)
 
     def _field(
         self,

@@ -20,10 +20,16 @@ MAX_BYTES = 2**28
 
 def pixels(image: Image, height: int = 224, width: int = 224) -> NDArray[np.uint8]:
     """The whole image as RGB [height, width, 3], with bone bright."""
-    picture, digest = read(image.path, height, width)
+    resized = picture(image, height, width).resize((width, height), Pillow.Resampling.BILINEAR)
+    return np.asarray(resized.convert("RGB"))
+
+
+def picture(image: Image, height: int, width: int) -> Pillow.Image:
+    """In its own proportions, and in enough detail for this size."""
+    found, digest = read(image.path, height, width)
     if digest != image.digest:
         raise InputError(f"{image.path} changed after it was read; run again")
-    return np.asarray(picture.resize((width, height), Pillow.Resampling.BILINEAR).convert("RGB"))
+    return found
 
 
 def read(path: Path, height: int = 1, width: int = 1) -> tuple[Pillow.Image, str]:

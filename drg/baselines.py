@@ -3,14 +3,14 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from drg.data import Sample
-from drg.metrics import LOWER_IS_BETTER, References, ScoreSettings, corpus_scores, tokenize
+from drg.metrics import LOWER_IS_BETTER, References, ScoreSettings, corpus_scores
 from drg.metrics.cider import Cider, CiderD
 from drg.models.features import FeatureCache
+from drg.models.neighbours import SourceIndex, similarities
 
 # Raise it when the same data would give other baselines.
 BASELINES_VERSION = 1
@@ -18,7 +18,6 @@ BASELINES_VERSION = 1
 _CANDIDATES = 600  # reports that are ranked roughly
 _FINALISTS = 25  # from each ranking, which are then scored in full
 _JUDGES = 500  # references
-_CELLS = 2**24  # similarities in memory at once
 
 
 def constant_report(train: Sequence[Sample], val: Sequence[Sample], scoring: ScoreSettings) -> str:
@@ -57,27 +56,15 @@ def nearest_reports(
     train: Sequence[Sample], samples: Sequence[Sample], features: FeatureCache | None = None
 ) -> list[str]:
     """The report of the most similar training input: by TF-IDF, or by mean image features."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.preprocessing import normalize
-    from sklearn.utils.extmath import safe_sparse_dot
 
-    known: Any
     if features is None:
-        vectorizer = TfidfVectorizer(
-            tokenizer=tokenize, token_pattern=None, ngram_range=(1, 2), dtype=np.float32
-        )
-        known = vectorizer.fit_transform(sample.source for sample in train).T.tocsr()
-        asked = vectorizer.transform(sample.source for sample in samples)
+        blocks = SourceIndex(train).similarities(samples)
     else:
         known = features.pooled(train)
         centre = known.mean(0)  # all chests look alike; what matters is how they differ
-        known, asked = normalize(known - centre).T, features.pooled(samples) - centre
-    rows = max(1, _CELLS // len(train))
-    blocks = (
-        safe_sparse_dot(asked[first : first + rows], known, dense_output=True)
-        for first in range(0, len(samples), rows)
-    )
-    return [train[index].target for similarities in blocks for index in similarities.argmax(1)]
+        blocks = similarities(features.pooled(samples) - centre, normalize(known - centre).T)
+    return [train[index].target for block in blocks for index in block.argmax(1)]
 
 
 def shuffled(outputs: Sequence[str], samples: Sequence[Sample]) -> list[str]:

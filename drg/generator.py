@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from drg.data.images import inspect_all
+from drg.data.rows import named
 from drg.data.samples import BOTH, Reads, Sample
 from drg.decoding import Decoder
 from drg.decoding.batches import decode_all
@@ -53,6 +54,7 @@ class Generator:
         """One report for each input: a text, or a study's image paths with the frontal view first.
 
         For a model that reads both, an input is `{"images": paths, "source": text}`.
+        In place of a text, a mapping gives the columns that a prompt names.
         `settings` are those of a grid's `decode` section.
         """
         chosen = Decoder.build(self.defaults.resolved() | settings)
@@ -117,25 +119,36 @@ def _samples(inputs: Iterable[Any], reads: Reads) -> list[Sample]:
     parts = [_parts(one, number, reads) for number, one in enumerate(inputs)]
     images = iter(inspect_all(Path(path) for _, paths in parts for path in paths))
     return [
-        Sample(str(number), text, "", images=tuple(islice(images, len(paths))))
-        for number, (text, paths) in enumerate(parts)
+        Sample(
+            str(number),
+            " ".join(filter(None, texts.values())),
+            "",
+            images=tuple(islice(images, len(paths))),
+            columns=named(list(texts), texts.values()),
+        )
+        for number, (texts, paths) in enumerate(parts)
     ]
 
 
-def _parts(given: Any, number: int, reads: Reads) -> tuple[str, list[Any]]:
-    """An input's text and its images' paths."""
+def _parts(given: Any, number: int, reads: Reads) -> tuple[dict[str, str], list[Any]]:
+    """An input's texts by column, and its images' paths."""
     text, paths = (given, []) if reads.text else ("", given)
     if reads == BOTH:
         if not (isinstance(given, Mapping) and {"images", "source"} <= given.keys()):
             wanted = '{"images": paths, "source": text}'
             raise InputError(f"this model reads {reads}, so input {number} must be {wanted}")
         text, paths = given["source"], given["images"]
-    if not isinstance(text, str):
-        raise InputError(f"input {number} is a {type(text).__name__}, not text")
-    return text, [paths] if isinstance(paths, str | Path) else list(paths)
+    texts = dict(text) if isinstance(text, Mapping) else {"source": text}
+    for one in texts.values():
+        if not isinstance(one, str):
+            raise InputError(f"input {number} is a {type(one).__name__}, not text")
+    return texts, [paths] if isinstance(paths, str | Path) else list(paths)
 
 
-def load(name: str | Path) -> Generator:
-    """Load a checkpoint folder, or a text model by folder or hub name, onto the best device."""
-    members, defaults = checkpoint.load(name)
+def load(name: str | Path, *, pretrained: str | Path | None = None) -> Generator:
+    """Load a checkpoint folder, or a text model by folder or hub name, onto the best device.
+
+    `pretrained` is the folder of the weights that an adapter was trained on, if they have moved.
+    """
+    members, defaults = checkpoint.load(name, pretrained and str(pretrained))
     return Generator([member.to(default_device()) for member in members], defaults)

@@ -12,6 +12,7 @@ from drg.errors import InputError, SettingError
 
 # Weights, configuration and tokenizer: nothing else in a folder changes a model.
 _MODEL_FILES = {".safetensors", ".json", ".txt", ".model"}
+CHAT_TEMPLATE = "chat_template.jinja"  # which matters only to a model that is prompted
 _SAFETENSORS = ("model.safetensors", "model.safetensors.index.json")
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
 
@@ -134,4 +135,5 @@ def fetch_if_it_has(name: str | Path, file: str) -> str | Path:
         hf_hub_download(str(name), file)
     except (OSError, ValueError, EntryNotFoundError):
         return name
-    return snapshot_download(str(name), allow_patterns=[f"*{suffix}" for suffix in _MODEL_FILES])
+    patterns = [CHAT_TEMPLATE, *(f"*{suffix}" for suffix in _MODEL_FILES)]
+    return snapshot_download(str(name), allow_patterns=patterns)

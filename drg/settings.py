@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from drg.losses import Contrastive, Loss, SourceLoss
-from drg.models.families import Family, ImageFamily
+from drg.models.families import Family, ImageFamily, VisionLanguage
 from drg.registry import PRECISIONS, Settings, Value, discover, setting
 
 # Raise it when the same settings and data would give other weights in every family.
@@ -16,7 +16,7 @@ TRAINING_VERSION = 1
 class TrainSettings(Settings):
     section: ClassVar[str] = "train"
 
-    epochs: int = setting(10, at_least=1, at_most=100_000)
+    epochs: int = setting(10, at_least=0, at_most=100_000)
     lr: float = setting(5e-4, above=0)
     weight_decay: float = setting(0.01, at_least=0)
     batch_size: int = setting(32, at_least=1)
@@ -27,6 +27,7 @@ class TrainSettings(Settings):
     denoise_epochs: int = setting(0, off=True, at_least=0, at_most=100_000)
     keep_best: bool = setting(False, off=True)
     patience: int = setting(0, off=True, at_least=0)
+    recompute: bool = setting(False, off=True)
     ensemble: int = setting(1, off=True, at_least=1, at_most=64)
     scst_epochs: int = setting(0, off=True, at_least=0, at_most=100_000)
     scst_lr: float = setting(1e-5, above=0)
@@ -48,7 +49,8 @@ class TrainSettings(Settings):
         # In a fixed order, since that of a sum changes its rounding.
         losses = (loss.take(given) for _, loss in sorted(Loss.registered().items()))
         own = {key: given[key] for key in given.keys() & cls.keys()}
-        return cls(**own, losses=tuple(loss for loss in losses if loss.weight))
+        settings = cls(**own, losses=tuple(loss for loss in losses if loss.weight))
+        return settings if settings.epochs else cls(epochs=0)
 
     @property
     def steering(self) -> list[str]:
@@ -59,6 +61,8 @@ class TrainSettings(Settings):
         return sum((loss.weight for loss in self.losses if type(loss) is kind), 0.0)
 
     def unused(self) -> dict[str, str]:
+        if not self.epochs:
+            return {key: "train.epochs is 0" for key in self.section_keys() if key != "epochs"}
         keys = () if self.scst_epochs else ("scst_lr", "scst_batch_size", "scst_penalty")
         unused = dict.fromkeys(keys, "it applies only when train.scst_epochs is above 0")
         used = self._loss_settings()
@@ -69,7 +73,7 @@ class TrainSettings(Settings):
         return unused
 
     def in_effect(self) -> dict[str, Any]:
-        return self._loss_settings() | super().in_effect()
+        return (self._loss_settings() if self.epochs else {}) | super().in_effect()
 
     def resolved(self) -> dict[str, Value]:
         on = {key for loss in self.losses for key in loss.in_effect()} | {"beta", *self.keys()}
@@ -92,8 +96,15 @@ class Recipe:
 
     def __post_init__(self) -> None:
         train = self.train
+        if not train.epochs:
+            object.__setattr__(self, "model", self.model.untuned())
         text_only = [loss.weight_key() for loss in train.losses]
         text_only += [key for key in ("masking", "denoise_epochs") if getattr(train, key)]
+        if isinstance(self.model, VisionLanguage):
+            # Each would treat the tokens that stand for an image as text.
+            for key in {*text_only} & {"masking", "denoise_epochs", SourceLoss.weight_key()}:
+                raise train.error(key, "cannot go with a vision-language model; leave it out")
+        text_only += ["recompute"] * train.recompute
         if isinstance(self.model, ImageFamily) and text_only:
             raise train.error(text_only[0], "applies only to text models; leave it out")
         if self.model.has_encoder:
@@ -137,6 +148,7 @@ class Recipe:
     def identity(self) -> dict[str, object]:
         """What decides a pinned recipe's weights, beside the data."""
         resolved = self.resolved()
+        resolved["train"].pop("recompute", None)  # it changes the memory, and not the weights
         if self.model.revision is not None:
             # The revision names the weights, wherever their folder is moved.
             resolved["model"].pop(self.model.weights_key, None)

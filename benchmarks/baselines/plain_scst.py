@@ -13,7 +13,7 @@ from drg.data import Sample
 from drg.data.images import pixels
 from drg.decoding.processors import penalise_trigrams
 from drg.models.image.model import ImageModel
-from drg.models.pretrained import load_pretrained
+from drg.pretrained import load_pretrained
 from drg.training.scst import DRAWS
 
 

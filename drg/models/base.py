@@ -25,6 +25,7 @@ class ReportModel(nn.Module, ABC):
     settings: Family
     vocabulary: Vocabulary
     outputs: int  # the number of logits, which may exceed the vocabulary
+    holds_weights = True  # or else its checkpoint only names the pretrained ones
     cider: Cider = UNWEIGHTED  # with the document frequencies of the training targets
 
     @abstractmethod
@@ -43,6 +44,12 @@ class ReportModel(nn.Module, ABC):
     @abstractmethod
     def policy(self, frozen: Predictor, rules: Rules, count: int) -> Policy:
         """A way to draw `count` outputs a prompt. The caller keeps `frozen` up to date."""
+
+    def hold_frozen_in(self, dtype: torch.dtype) -> None:
+        """Before training: weights that stay as they are need no more than its precision."""
+
+    def merge(self) -> None:
+        """Make a model that leans on pretrained weights one whose `save` writes them all."""
 
     def feature_cache(self, folder: Path) -> FeatureCache:
         """For a model that reads images: a cache that feeds it as it was trained."""

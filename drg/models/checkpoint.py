@@ -14,6 +14,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
+from torch import nn
 
 from drg.decoding import Decoder
 from drg.errors import InputError
@@ -30,11 +31,7 @@ _MEMBER = "member-{}.safetensors"
 
 
 def save(members: Sequence[ReportModel], recipe: Recipe, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    members[0].save(folder)
-    members[0].cider.save(folder / _FREQUENCIES)
-    for number, member in enumerate(members[1:], 1):
-        save_model(member, str(folder / _MEMBER.format(number)))
+    _save_members(members, folder)
     source, target = members[0].settings.limits
     fitted = replace(recipe.model, max_source_tokens=source, max_target_tokens=target)
     _write_card(
@@ -42,32 +39,65 @@ def save(members: Sequence[ReportModel], recipe: Recipe, folder: Path) -> None:
     )
 
 
-def load(name: str | Path) -> tuple[list[ReportModel], Decoder]:
-    """A checkpoint's members and default decoder. A foreign text model gets default settings."""
+def _save_members(members: Sequence[ReportModel], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    members[0].save(folder)
+    members[0].cider.save(folder / _FREQUENCIES)
+    for number, member in enumerate(members[1:], 1):
+        save_model(_own_part(member), str(folder / _MEMBER.format(number)))
+
+
+def _own_part(member: ReportModel) -> nn.Module:
+    """The weights that differ between members: with adapters, those alone."""
+    if member.holds_weights:
+        return member
+    return nn.ParameterList(weight for weight in member.parameters() if weight.requires_grad)
+
+
+def load(name: str | Path, pretrained: str | None = None) -> tuple[list[ReportModel], Decoder]:
+    """A checkpoint's members and default decoder. A foreign text model gets default settings.
+
+    `pretrained` is the present place of the weights that it was made from, if they have moved.
+    """
     name = fetch_if_it_has(name, _CARD)
     card = _read_card(Path(name))
-    members = [Family.build(card["model"]).load(name)]
+    moved = {"pretrained": pretrained} if pretrained and "pretrained" in card["model"] else {}
+    family = Family.build(card["model"] | moved)
+    members = [(family.untuned() if card.get("train") == {"epochs": 0} else family).load(name)]
     if "train" in card:
         try:
             members[0].cider = Cider.load(Path(name, _FREQUENCIES))
             for number in range(1, card["train"].get("ensemble", 1)):
-                members.append(copy.deepcopy(members[0]))
-                load_model(members[-1], Path(name, _MEMBER.format(number)))
+                frozen = {id(p): p for p in members[0].parameters() if not p.requires_grad}
+                members.append(
+                    copy.deepcopy(members[0], {} if members[0].holds_weights else frozen)
+                )
+                load_model(_own_part(members[-1]), Path(name, _MEMBER.format(number)))
         except (OSError, SafetensorError) as error:
             raise InputError(f"{name} is not a whole checkpoint: {error}") from error
     return members, Decoder.build(card["decode"])
 
 
-def export(checkpoint: Path, settings: Decoder, folder: Path) -> None:
-    """Copy a checkpoint into a new or empty folder, with `settings` as its default decoder."""
+def export(checkpoint: Path, settings: Decoder, folder: Path, *, merge: bool = False) -> None:
+    """Copy a checkpoint into a new or empty folder, with `settings` as its default decoder.
+
+    With `merge`, the copy holds the pretrained weights too, with any adapter added to them.
+    """
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists; name a new or empty folder")
     folder.parent.mkdir(parents=True, exist_ok=True)
     # Staged beside its place, so that it appears whole or not at all.
     with TemporaryDirectory(dir=folder.parent) as scratch:
         staged = Path(scratch, "model")
-        shutil.copytree(checkpoint, staged, ignore=shutil.ignore_patterns(".*"))
-        _write_card(staged, _read_card(staged) | {"decode": settings.resolved()})
+        if merge:
+            # Merging changes the base, which members share.
+            members = [copy.deepcopy(member) for member in load(checkpoint)[0]]
+            for member in members:
+                member.merge()
+            _save_members(members, staged)
+        else:
+            shutil.copytree(checkpoint, staged, ignore=shutil.ignore_patterns(".*"))
+        _write_card(staged, _read_card(checkpoint) | {"decode": settings.resolved()})
         staged.replace(folder.resolve())
 
 

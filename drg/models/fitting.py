@@ -1,12 +1,18 @@
 """What a data set decides of a model, worked out before training so that a plan can name it."""
 
+import hashlib
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from drg.data import Dataset
-from drg.models.families import Bart, Family, Pretrained, TopDown, XLinear
+from drg.errors import suggest
+from drg.hub import CHAT_TEMPLATE
+from drg.models.families import Bart, Family, Pretrained, TextFamily, TopDown, XLinear
 from drg.models.image.preprocessing import Preprocessing
 from drg.models.limits import with_limits
+from drg.models.template import WHOLE, Template
 from drg.models.token_counts import TokenCounts, count_tokens, vocabulary_key
 
 
@@ -37,16 +43,40 @@ def fit_to_data(models: Iterable[Family], data: Dataset) -> dict[Family, Fit]:
     fits = {}
     for asked in dict.fromkeys(models):
         settings = asked.given(data.train)
+        prompt_identity = _prompt_identity(settings, data)
         if (key := vocabulary_key(settings)) not in counted:
             counted[key] = count_tokens(settings, data)
         tokens = counted[key]
         sources = tokens.sources.get("train", [])
         fitted = with_limits(settings, sources, tokens.targets, tokens.capacity)
-        identity = ["added characters"] if tokens.added else []
+        identity = ["added characters"] if tokens.added and _learns_characters(settings) else []
+        identity += prompt_identity
         if vision := settings.vision:
             identity += Preprocessing.of(vision.name, vision.revision).identity()
         fits[asked] = Fit(fitted, identity, _notes(settings, fitted, tokens), tokens.size)
     return fits
+
+
+def _learns_characters(settings: Family) -> bool:
+    return isinstance(settings, TextFamily) and settings.learns_characters
+
+
+def _prompt_identity(settings: Family, data: Dataset) -> list[str]:
+    """What a prompt is made from that neither the data's digests nor the revision cover."""
+    if settings.template is None:
+        return []
+    template, columns = Template(settings.template), data.columns.get("source", ())
+    for name in template.lacking(columns):
+        problem = f"names {{{name}}}, which is not a column of data.source; add it there"
+        raise settings.error("prompt", f"{problem}, or {suggest(name, [WHOLE, *columns])}")
+    chat = Path(settings.weights or "", CHAT_TEMPLATE)
+    parts = [
+        settings.weights and chat.is_file() and chat.read_text(encoding="utf-8"),
+        [sample.columns for sample in data.train if {*template.names} - {WHOLE}],
+        # Patients decide which examples are shown.
+        [sample.group for sample in data.train if getattr(settings, "shots", 0)],
+    ]
+    return [hashlib.sha256(json.dumps(parts).encode()).hexdigest()]
 
 
 def features_identity(backbone: str, revision: str, views: int, data: Dataset) -> list[str]:
@@ -58,8 +88,11 @@ def features_identity(backbone: str, revision: str, views: int, data: Dataset) -
 
 def _notes(given: Family, fitted: Family, tokens: TokenCounts) -> list[str]:
     name, notes = given.weights if isinstance(given, Pretrained) else given.name, []
-    if tokens.added:
+    if tokens.added and _learns_characters(given):
         notes.append(f"{name}: characters added to its vocabulary: {tokens.added:,}.")
+    elif tokens.added:
+        problem = f"characters that it can neither read nor write: {tokens.added:,}"
+        notes.append(f"{name}: {problem}; only tuning all its weights adds them.")
     sides = {"source": tokens.sources, "target": {"train": tokens.targets}}
     for side, splits in sides.items():
         setting, limit = f"max_{side}_tokens", getattr(fitted.limits, side)

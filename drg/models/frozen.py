@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -12,9 +11,8 @@ from transformers.pytorch_utils import Conv1D
 
 from drg.graphs import static
 from drg.hardware import has_bfloat16
+from drg.models.low_rank import LowRank, Weights, weights_of
 from drg.models.modules import is_plain, swap
-
-Weights: TypeAlias = tuple[Tensor, Tensor | None]  # a matrix [outputs, inputs] and a bias
 
 # Up to this many float32 multiplications, a call into oneDNN costs more than it saves.
 _TINY = 2**18
@@ -37,7 +35,7 @@ class FrozenLinear(nn.Module):
         """`gelu` is torch's name for its approximation: "none" or "tanh"."""
         super().__init__()
         self._gelu = gelu
-        self._after = ("none", [], "") if gelu is None else ("gelu", [], gelu)
+        self._after: tuple[str, list[float], str] = ("gelu" if gelu else "none", [], gelu or "")
         self._source = source
         self._dtype = dtype
         self._plain: Tensor | None = None
@@ -83,14 +81,12 @@ def has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
     )
 
 
-def _weights_of(layer: nn.Linear | Conv1D) -> Weights:
-    return layer.weight.T if isinstance(layer, Conv1D) else layer.weight, layer.bias
-
-
 def _frozen(layer: nn.Module, dtype: torch.dtype, gelu: str | None = None) -> FrozenLinear | None:
+    if isinstance(layer, LowRank):
+        return FrozenLinear(layer.merged, dtype, gelu)
     for kind in (nn.Linear, Conv1D):
         if isinstance(layer, kind) and is_plain(layer, kind):
-            return FrozenLinear(partial(_weights_of, layer), dtype, gelu)
+            return FrozenLinear(partial(weights_of, layer), dtype, gelu)
     return None
 
 
@@ -111,10 +107,16 @@ def freeze(module: nn.Module, dtype: torch.dtype) -> None:
         if names := _FEED_FORWARD.get(type(block).__name__):
             _fuse_gelu(block, *names, dtype)
     swap(module.eval(), lambda child: _frozen(child, dtype))
+    cast_parameters(module, dtype, vectors=dtype)
+
+
+def cast_parameters(module: nn.Module, matrices: torch.dtype, *, vectors: torch.dtype) -> None:
+    """Give a twin frozen copies of its parameters, in these precisions."""
     # Buffers keep their precision: rotary frequencies do not survive a cast.
     for child in module.modules():
         for name, source in list(child.named_parameters(recurse=False)):
             if source.is_floating_point():
+                dtype = matrices if source.ndim > 1 else vectors
                 setattr(child, name, frozen := nn.Parameter(source.detach().to(dtype), False))
                 vars(frozen)["source"] = source
 

@@ -19,6 +19,7 @@ _HEADROOM = 1.25  # for sources to come that are longer than any in training
 
 def max_tokens(config: Any) -> int:
     """The longest sequence for which every token attends to all earlier ones, alike."""
+    config = config.get_text_config()
     rope = getattr(config, "rope_parameters", None) or {}
     limits = [
         getattr(config, name, None)
@@ -37,10 +38,10 @@ class Capacity(NamedTuple):
     both: int = _UNLIMITED
 
     @classmethod
-    def of(cls, config: Any, vocabulary: "Vocabulary") -> Self:
-        before, after = vocabulary.frame(config.is_encoder_decoder)
+    def of(cls, config: Any, around: int) -> Self:
+        """For a model that reads so many tokens `around` each source."""
         positions = max_tokens(config)
-        source = positions - len(before) - len(after)
+        source = positions - around
         if config.is_encoder_decoder:
             # A target follows up to two markers, and ends with one.
             return cls(min(source, MOST_TOKENS), min(positions - 3, MOST_TOKENS))

@@ -2,9 +2,11 @@
 
 import copy
 from collections.abc import Callable
-from typing import TypeVar
+from contextvars import copy_context
+from typing import Any, TypeVar
 
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -23,6 +25,11 @@ def swap(module: nn.Module, replacement: Callable[[nn.Module], nn.Module | None]
             swap(child, replacement)
         else:
             setattr(module, name, new.train(child.training))
+
+
+def recomputed(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """A call that keeps no activations: the backward pass repeats it, with the same dropout."""
+    return checkpoint(copy_context().run, function, *arguments, use_reentrant=False, **options)
 
 
 def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:

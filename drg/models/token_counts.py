@@ -10,7 +10,7 @@ import tokenizers
 from drg.cache import cache_folder
 from drg.data import Dataset
 from drg.models import tokenization
-from drg.models.families import Family, ImageFamily, Transformer
+from drg.models.families import Family, ImageFamily, TextFamily, Transformer
 from drg.models.limits import Capacity
 
 # Raise it when the same data and model would give other counts.
@@ -29,7 +29,8 @@ def vocabulary_key(settings: Family) -> tuple[object, ...]:
     """Pinned settings with equal keys have the same counts."""
     if isinstance(settings, Transformer | ImageFamily):
         return settings.vocab_size, settings.reads.text
-    return settings.weights, settings.revision, settings.reads.text
+    learns = isinstance(settings, TextFamily) and settings.learns_characters
+    return settings.weights, settings.revision, settings.reads.text, settings.template, learns
 
 
 def count_tokens(settings: Family, data: Dataset) -> TokenCounts:
@@ -51,14 +52,17 @@ def _count(settings: Family, data: Dataset) -> TokenCounts:
     if isinstance(settings, Transformer | ImageFamily):
         tokenizer = tokenization.learn(texts, settings.vocab_size)
     else:
+        assert isinstance(settings, TextFamily)
         # These load torch, which takes seconds.
-        from drg.models.pretrained import load_config
+        from drg.models.text.prompting import capacity_of
         from drg.models.vocabulary import Vocabulary
+        from drg.pretrained import load_config
 
         config = load_config(str(settings.weights), settings.revision)
         vocabulary = Vocabulary.load(str(settings.weights), settings.revision)
         tokenizer, added = tokenization.with_characters(vocabulary.backend, texts)
-        capacity = Capacity.of(config, vocabulary)
+        tokenizer = tokenizer if settings.learns_characters else vocabulary.backend
+        capacity = capacity_of(settings, config, vocabulary)
     splits = {"train": data.train, **data.splits} if settings.reads.text else {}
     sources = {
         name: tokenization.lengths(tokenizer, [sample.source for sample in split])

@@ -44,10 +44,11 @@ def learn(texts: Sequence[str], size: int) -> Tokenizer:
     return tokenizer
 
 
-def encode(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
-    """Each text's ids, without markers."""
-    # A report that spells out a marker is still only text.
-    tokenizer.encode_special_tokens = True
+def encode(
+    tokenizer: Tokenizer, texts: Sequence[str], *, markers: bool = False
+) -> Iterator[list[int]]:
+    """Each text's ids. Unless `markers` are wanted, a text that spells one out is only text."""
+    tokenizer.encode_special_tokens = not markers
     for first in range(0, len(texts), _CHUNK):
         chunk = list(texts[first : first + _CHUNK])
         for encoding in tokenizer.encode_batch_fast(chunk, add_special_tokens=False):

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from drg.errors import InputError
 from drg.models import tokenization
-from drg.models.pretrained import loading, source_options
+from drg.pretrained import loading, source_options
 
 # Stands between source and target when a tokenizer has only an end-of-text marker.
 _CUE = "\n\nImpression:\n"
@@ -56,8 +56,8 @@ class Vocabulary:
         if not added:
             return self
         # The generic class, since a model's own would rebuild the stock tokenizer on loading.
-        markers = self.tokenizer.special_tokens_map
-        return type(self)(PreTrainedTokenizerFast(tokenizer_object=backend, **markers))
+        kept = self.tokenizer.special_tokens_map | {"chat_template": self.tokenizer.chat_template}
+        return type(self)(PreTrainedTokenizerFast(tokenizer_object=backend, **kept))
 
     def frame(self, encoder: bool) -> tuple[list[int], list[int]]:
         """What a model reads before and after a source. T5's encoder has no opening marker."""

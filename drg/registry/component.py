@@ -4,7 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, Field, dataclass, field
+from dataclasses import MISSING, Field, dataclass, field, fields
 from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
@@ -55,7 +55,7 @@ class Component(Settings):
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         """A pickled component carries its plugin file, which thereby reaches every worker."""
-        values = {key: getattr(self, key) for key in self.keys()}
+        values = {spec.name: getattr(self, spec.name) for spec in fields(self)}
         return _restore, (self._file, self.__module__, type(self).__qualname__, values)
 
     @classmethod

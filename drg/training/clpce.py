@@ -11,15 +11,16 @@ from torch import Tensor
 
 from drg.decoding.session import Prompt
 from drg.errors import InputError
-from drg.hardware import upload
-from drg.losses import Contrastive, Predictions
+from drg.losses import Contrastive, Predictions, SourceLoss
 from drg.losses.contrastive import Views
 from drg.models.kernels import IGNORED, cross_entropy
 from drg.models.text.base import TextTrunk
 from drg.models.text.likelihood import inputs_of, membership, predictions
 from drg.models.text.packing import SIZE_COSTS, Indices, Shape, Stream, lengths_of, padded, spans
+from drg.models.text.plain import PlainTrunk
 from drg.models.vocabulary import Vocabulary
 from drg.settings import TrainSettings
+from drg.training.pieces import Splitter
 from drg.training.records import TOKEN_CIDER, VALIDATION
 from drg.training.stage import Batch, Sizes
 
@@ -47,7 +48,12 @@ class Clpce:
     ) -> None:
         if trunk.sees_ahead:
             settings.require_masking()
+            if isinstance(trunk, PlainTrunk) and settings.weight(SourceLoss):
+                raise settings.error("source_loss", f"cannot read the encoder of {trunk.name}")
         self.trunk = trunk.train()
+        if settings.recompute:
+            trunk.recompute()
+        self._splitter = Splitter(trunk, settings.recompute)
         self.prompts = prompts
         self.targets = targets
         self.vocabulary = vocabulary
@@ -64,7 +70,7 @@ class Clpce:
         self.weights = {name: weight for name, weight in weights.items() if weight}
         self.parts = tuple(self.weights)
         self._reads = {loss.reads for loss in self.losses if loss.name in self.parts}
-        self.capturable = trunk.capturable and "targets" not in self._reads
+        self.capturable = trunk.capturable and not ("targets" in self._reads or settings.recompute)
         self.costs = np.concatenate([_COUNT_COSTS, *[SIZE_COSTS] * (1 + trunk.sees_ahead)])
         self._predicts = "ce" in self.parts or "targets" in self._reads
         self._lengths = lengths_of(prompts), lengths_of(targets)
@@ -104,7 +110,8 @@ class Clpce:
         targets = [self.targets[i] for i in paired]
         views = 2 * [self.targets[i] for i in viewed]
         openings = [(self.vocabulary.opening,)] * len(views)
-        stream = self.trunk.pack(prompts + openings, inputs_of(targets) + views, shapes)
+        pairs = prompts + openings, inputs_of(targets) + views
+        stream = self.trunk.pack(*pairs, shapes)
         arrays: dict[str, NDArray[Any]] = dict(stream.arrays)
         masked = self._masked(stream.arrays["tokens"])
         arrays["tokens"] = np.where(masked, self.vocabulary.mask, stream.arrays["tokens"])
@@ -126,7 +133,7 @@ class Clpce:
             wanted.append(stream.padded(places, counts.pooled))
             arrays |= _pooling(views[: len(viewed)], counts.texts or len(viewed), len(wanted[-1]))
         arrays["wanted"] = np.concatenate(wanted)
-        return Batch(upload(arrays, self.trunk.device), stream.layout)
+        return self._splitter.batch(*pairs, stream, arrays)
 
     def _masked(self, tokens: Indices) -> NDArray[np.bool_]:
         if not self.settings.masking:
@@ -143,7 +150,7 @@ class Clpce:
 
     def loss(self, batch: Batch) -> Tensor:
         tensors = batch.tensors
-        hidden = self.trunk.run_packed(tensors, batch.layout, tensors["wanted"])
+        hidden = self._splitter.hidden(batch)
         counts = [len(tensors.get(name, ())) for name in ("labels", "source_labels")]
         targets, sources, views = hidden.split([*counts, len(hidden) - sum(counts)])
         given: dict[str, Predictions | Views] = {}
@@ -151,14 +158,16 @@ class Clpce:
         if self._predicts:
             logits = self.trunk.rounded_logits(targets)
             if "targets" in self._reads:
-                given["targets"] = _by_sample(targets, logits.float(), tensors)
+                given["targets"] = _by_sample(self.trunk.states(targets), logits.float(), tensors)
             parts["ce"] = cross_entropy(logits, tensors["labels"])
         if "sources" in self._reads:
             row = sources, self.trunk.rounded_logits(sources), tensors["source_labels"]
             given["sources"] = Predictions(*(tensor[None] for tensor in row))
         with torch.autocast(hidden.device.type, enabled=False):
             if "views" in self._reads:
-                given["views"] = Views(tensors["pooling"] @ views.float(), tensors["kinds"])
+                given["views"] = Views(
+                    tensors["pooling"] @ self.trunk.states(views).float(), tensors["kinds"]
+                )
             for loss in (loss for loss in self.losses if loss.name in self.parts):
                 part = parts[loss.name] = loss(given[loss.reads])
                 if not isinstance(part, Tensor) or part.ndim:

@@ -48,14 +48,19 @@ def fit(
             history.paused = True
             return history
         draws, batches = stage.shuffle(seed, epoch)
-        torch.manual_seed(draws)
-        for number, indices in enumerate(batches, 1):
+        done = history.steps - (epoch - 1) * per_epoch
+        if not done:  # within an epoch, the state has brought its random numbers
+            torch.manual_seed(draws)
+        for number, indices in enumerate(batches[done:], done + 1):
             step = (epoch - 1) * per_epoch + number
             stepper(batch_of(indices, epoch), stage.lr * stage.schedule(step, stage.steps))
             if number % stride == 0 or number == per_epoch:
                 history.curve.append(_point(stepper, history, step, epoch))
                 if time.monotonic() - told >= _NEWS_SECONDS:
                     tell()
+                if resume is not None and number < per_epoch and resume.is_overdue:
+                    history.seconds = time.monotonic() - started
+                    resume.save(stepper, history)
         if validation is not None:
             history.curve[-1].parts.update(validation())
             tell()
@@ -74,7 +79,7 @@ def fit(
 
 
 def _point(stepper: Stepper, history: History, step: int, epoch: int) -> Progress:
-    since = step - (history.curve[-1].step if history.curve else 0)
+    since = step - history.steps
     loss, *parts = (stepper.totals / since).tolist()
     stepper.totals.zero_()
     if not math.isfinite(loss):

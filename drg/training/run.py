@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from drg.errors import InputError
 from drg.hardware import default_device, device_name, dtype_of, precision_of
 from drg.metrics import Cider, ScoreSettings
 from drg.models import checkpoint
+from drg.models.base import ReportModel
 from drg.models.features import FeatureCache
 from drg.settings import Recipe
 from drg.training.denoising import denoising_first
@@ -53,6 +55,7 @@ def train(
     left after the epoch `pause` saves its state and raises `Paused`.
     """
     recipe = recipe if recipe.model.revision else recipe.pinned()
+    recipe = replace(recipe, model=recipe.model.given(samples))
     settings = recipe.train
     if not samples:
         raise InputError("there are no samples to train on")
@@ -62,18 +65,21 @@ def train(
         raise InputError("train each of `recipe.members()`, and then `combine` their checkpoints")
     if (base is None) != (recipe.base() is None):
         raise InputError("give `base` for a recipe with train.scst_epochs, and for no other")
-    device = device or default_device()
+    started, device = time.monotonic(), device or default_device()
     dtype = dtype_of(settings.precision, device)
     torch.manual_seed(settings.seed)
     if base is None:
         model = recipe.model.create(samples, features)
     else:
-        (model,), _ = checkpoint.load(base)
+        (model,), _ = checkpoint.load(base, recipe.model.weights)
+    targets, cut_targets = model.targets(samples)
+    model.cider = Cider(targets)
+    if not settings.epochs:
+        return _assemble([model], recipe, Path(folder), started)
+    model.hold_frozen_in(dtype)
     model.to(device).train()
 
     prompts, cut_sources = model.prompts(samples, features)
-    targets, cut_targets = model.targets(samples)
-    model.cider = Cider(targets)
     if base is None:
         stage = supervised(model, prompts, targets, settings)
         if settings.denoise_epochs:
@@ -104,17 +110,24 @@ def train(
 
 def combine(recipe: Recipe, members: Sequence[str | Path], folder: str | Path) -> TrainingResult:
     """Write an ensemble's checkpoint, from those of `recipe.members()`."""
-    started = time.monotonic()
-    models = [model for member in members for model in checkpoint.load(member)[0]]
+    started, weights = time.monotonic(), recipe.model.weights
+    models = [model for member in members for model in checkpoint.load(member, weights)[0]]
     if len(models) != recipe.train.ensemble:
         raise InputError(f"train.ensemble is {recipe.train.ensemble}; give as many checkpoints")
     if any(model.vocabulary != models[0].vocabulary for model in models):
         raise InputError("an ensemble's members must be trained on the same samples")
-    checkpoint.save(models, recipe, Path(folder))
+    return _assemble(models, recipe, Path(folder), started)
+
+
+def _assemble(
+    models: Sequence[ReportModel], recipe: Recipe, folder: Path, started: float
+) -> TrainingResult:
+    """Write a checkpoint that takes no training."""
+    checkpoint.save(models, recipe, folder)
     return TrainingResult(
         curve=[],
         seconds=time.monotonic() - started,
         parameters=sum(p.numel() for model in models for p in model.parameters()),
         device=device_name(models[0].device),
-        precision="float32",
+        precision=precision_of(next(models[0].parameters()).dtype),
     )

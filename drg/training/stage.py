@@ -15,6 +15,12 @@ Sizes = NDArray[np.int64]
 class Batch(NamedTuple):
     tensors: dict[str, Tensor]
     layout: Any = None  # whatever else the objective needs; hashable if it is capturable
+    # The same batch in more pieces, or None if it has as many as it can.
+    smaller: Callable[[], "Batch | None"] = lambda: None
+
+    @property
+    def in_pieces(self) -> bool:
+        return isinstance(self.layout, list)
 
 
 class Objective(Protocol):

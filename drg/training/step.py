@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from drg.graphs import Graphs, static
-from drg.hardware import deterministic
+from drg.hardware import deterministic, is_out_of_memory
 from drg.training.buckets import MOST_SHAPES
 from drg.training.muon import Muon
 from drg.training.stage import Batch, Paddable, Stage
@@ -55,18 +55,32 @@ class Stepper:
         self.optimizers: list[torch.optim.Optimizer] = [adamw]
         self.optimizers += [Muon(matrices, self.lr, weight_decay)] if matrices else []
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=dtype == torch.float16)
+        self._updating = False  # once weights have begun to change, a step cannot be repeated
         self.totals = torch.zeros(1 + len(stage.objective.parts), device=self.device)
 
     def __call__(self, batch: Batch, lr: float) -> None:
+        """A batch that does not fit is run again in more pieces."""
+        self.lr.fill_(lr)
+        while True:
+            try:
+                with deterministic(self.device):
+                    return self._run(batch)
+            except (RuntimeError, MemoryError) as error:
+                smaller = batch.smaller() if is_out_of_memory(error) else None
+                if smaller is None or self._updating:
+                    raise
+            # Graphs hold on to their memory, which is wanted now.
+            batch, self.graphed = smaller, False
+            self.graphs = Graphs("training", self.device, MOST_SHAPES)
+
+    def _run(self, batch: Batch) -> None:
         def step(**tensors: Tensor) -> None:
             self._step(Batch(tensors, batch.layout))
 
-        self.lr.fill_(lr)
-        with deterministic(self.device):
-            if self.graphed:
-                self.graphs.run(batch.layout, step, batch.tensors)
-            else:
-                self._step(batch)
+        if self.graphed and not batch.in_pieces:
+            self.graphs.run(batch.layout, step, batch.tensors)
+        else:
+            self._step(batch)
 
     def state(self, parameter: Tensor) -> dict[str, Tensor]:
         """What the parameter's optimiser keeps of it."""
@@ -83,10 +97,11 @@ class Stepper:
                 optimizer.zero_grad()
 
     def _update(self, batch: Batch) -> None:
-        half = self.dtype != torch.float32
+        half, self._updating = self.dtype != torch.float32, False
         with torch.autocast(self.device.type, self.dtype, half, cache_enabled=not self.graphed):
             losses: Tensor = self.stage.objective.loss(batch)
         self.scaler.scale(losses[0]).backward()
+        self._updating = True
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
         if self.stage.clip_norm is not None:

@@ -30,12 +30,12 @@ class TrialModel:
         """The checkpoint on this machine, proven to hold the trial's weights."""
         return checkpoints.fetch(self.checkpoint, self.weights)
 
-    def export(self, folder: Path) -> None:
+    def export(self, folder: Path, *, merge: bool = False) -> None:
         """A copy that decodes as the trial did."""
         with self.folder() as checkpoint:
             from drg.generator import export
 
-            export(checkpoint, self.decode, folder)
+            export(checkpoint, self.decode, folder, merge=merge)
 
 
 def find_trained(store: Store, name: str, sweep: str | None = None) -> TrialModel:

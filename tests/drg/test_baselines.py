@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from drg import baselines
 from drg.baselines import constant_report, nearest_reports, shuffled
 from drg.data import Sample
 from drg.metrics import ScoreSettings, score
@@ -29,7 +28,7 @@ def test_the_constant_report_is_chosen_on_validation_or_else_on_training(metric)
 
 
 def test_the_nearest_source_lends_its_report(monkeypatch):
-    monkeypatch.setattr(baselines, "_CELLS", 6)  # two samples a block
+    monkeypatch.setattr("drg.models.neighbours._CELLS", 6)  # two samples a block
     train = samples(
         ("the heart is large", "big"), ("the rib is broken", "rib"), ("左肺结节", "结节")
     )

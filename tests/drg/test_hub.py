@@ -7,7 +7,7 @@ import torch
 
 from drg.errors import InputError
 from drg.hub import folder_digest, read_json, revision_of
-from drg.models.pretrained import load_pretrained
+from drg.pretrained import load_pretrained
 from tests.drg import tiny
 
 

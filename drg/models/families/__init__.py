@@ -7,6 +7,7 @@ from drg.models.families.image import ImageFamily
 from drg.models.families.pretrained import Pretrained
 from drg.models.families.text import TextFamily, Transformer
 from drg.models.families.topdown import TopDown
+from drg.models.families.vision_language import VisionLanguage
 from drg.models.families.xlinear import XLinear
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "TextFamily",
     "TopDown",
     "Transformer",
+    "VisionLanguage",
     "XLinear",
 ]

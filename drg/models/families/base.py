@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from drg.data.samples import BOTH, IMAGES, TEXT, Reads, Sample
+from drg.errors import SettingError
 from drg.hub import revision_of
 from drg.registry import Choice, Value, setting
 
@@ -72,6 +73,25 @@ class Family(Choice):
         """Reading images alone, if the training samples have no text beside them."""
         alone = self.can_read == BOTH and not any(sample.source for sample in samples)
         return replace(self, with_source=False) if alone else self
+
+    def untuned(self) -> Self:
+        """As `train.epochs: 0` uses it."""
+        problem = f"must be at least 1 for the family {self.name}; 0 uses model.pretrained as it is"
+        raise SettingError("train.epochs", problem)
+
+    @property
+    def tuned(self) -> bool:
+        return True
+
+    @property
+    def holds_weights(self) -> bool:
+        """Whether all weights are trained. If not, a checkpoint only names the pretrained ones."""
+        return True
+
+    @property
+    def template(self) -> str | None:
+        """The request that the model is prompted with, if it is."""
+        return None
 
     def unused(self) -> dict[str, str]:
         unused = super().unused()

@@ -1,10 +1,14 @@
 """A pretrained text model. Setting `pretrained` chooses this family."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
+from drg.hub import read_json
 from drg.models.families.text import TextFamily
-from drg.registry import Value
+from drg.models.template import Template
+from drg.registry import Value, setting
 
 if TYPE_CHECKING:
     from drg.data.samples import Sample
@@ -12,14 +16,48 @@ if TYPE_CHECKING:
 
 
 class Pretrained(TextFamily, name="pretrained"):
+    prompt: str | None = setting(None, off=True)
+    lora_rank: int = setting(0, off=True, at_least=0, at_most=1024)
+    as_it_is: bool = field(default=False, repr=False)  # follows from `train.epochs: 0`
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.pretrained is None:
             raise self.error("family", f"{self.name} needs model.pretrained: a hub name or folder")
+        try:
+            Template(self.prompt or "")
+        except ValueError:
+            problem = "may have only a column's name in braces, as in {source}; write others twice"
+            raise self.error("prompt", problem) from None
+
+    @property
+    def template(self) -> str | None:
+        return super().template if self.prompt is None else self.prompt
+
+    @property
+    def tuned(self) -> bool:
+        return not self.as_it_is
+
+    @property
+    def holds_weights(self) -> bool:
+        return self.tuned and not self.lora_rank
+
+    def untuned(self) -> Self:
+        return replace(self, as_it_is=True, lora_rank=0, dropout=0.0)
+
+    def pinned(self, folder: Path | None = None) -> Self:
+        pinned = super().pinned(folder)
+        config = read_json(str(pinned.pretrained), pinned.revision, "config.json") or {}
+        if type(self) is Pretrained and "vision_config" in config:
+            return self.find("vlm", "family")(**vars(pinned))
+        if not (self.prompt is None or self.reads.images or Template(self.prompt).names):
+            raise self.error("prompt", "must say where the input goes; add {source} to it")
+        return pinned
 
     def unused(self) -> dict[str, str]:
         sizes = {"layers", "width", "heads", "vocab_size"}.difference(self.keys())
-        return super().unused() | dict.fromkeys(sizes, "a pretrained model has its own size")
+        unused = super().unused() | dict.fromkeys(sizes, "a pretrained model has its own size")
+        return unused | dict.fromkeys(("lora_rank", "dropout") * self.as_it_is, "train.epochs is 0")
 
     def resolved(self) -> dict[str, Value]:
         resolved = super().resolved()

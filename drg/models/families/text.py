@@ -21,6 +21,16 @@ class TextFamily(Family):
     weights_key = "pretrained"
 
     pretrained: str | None = setting(None, off=True)
+    shots: int = setting(0, off=True, at_least=0, at_most=256)
+
+    @property
+    def template(self) -> str | None:
+        return "{source}" if self.shots else None
+
+    @property
+    def learns_characters(self) -> bool:
+        """Whether characters that its vocabulary lacks get embeddings, which must be trained."""
+        return self.holds_weights
 
     def architecture(self, config: "PreTrainedConfig") -> Any:
         """The transformers class that makes and loads its network."""
@@ -67,12 +77,13 @@ class Transformer(TextFamily):
         """That of a transformers model type, with this family's size and these markers."""
         from transformers import AutoConfig
 
+        markers = 7 if self.shots else 3  # around a source and its target
         sizes = {
             "vocab_size": len(vocabulary),
             "hidden_size": self.width,
             "num_hidden_layers": self.layers,
             "num_attention_heads": self.heads,
-            "max_position_embeddings": sum(self.limits) + 3,
+            "max_position_embeddings": (1 + self.shots) * (sum(self.limits) + markers),
             "bos_token_id": vocabulary.opening,
             "eos_token_id": vocabulary.end,
         }

@@ -17,7 +17,7 @@ from drg.errors import InputError
 from drg.hardware import default_device
 from drg.hub import folder_digest
 from drg.models.image.preprocessing import Preprocessing
-from drg.models.pretrained import load_pretrained
+from drg.pretrained import load_pretrained
 
 _BATCH = {"cpu": 4, "cuda": 64}
 

@@ -2,20 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import partial
-from typing import Any, ClassVar
+from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import PreTrainedModel
 from transformers.activations import NewGELUActivation
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from drg.decoding.session import Prompt
-from drg.errors import InputError
-from drg.models.frozen import FrozenLinear, Weights
+from drg.errors import SettingError
+from drg.models.frozen import FrozenLinear
 from drg.models.kernels import Dropout
-from drg.models.modules import is_plain
+from drg.models.low_rank import Weights
+from drg.models.modules import recomputed
 from drg.models.text.packing import Groups, Indices, Shape, Stream, lengths_of
 
 
@@ -28,26 +30,18 @@ def faster(module: nn.Module) -> nn.Module | None:
 class TextTrunk(nn.Module, ABC):
     """Shares the weights of `model`, which it never changes. With a `dtype` it is frozen."""
 
-    # Whether a prompt's tokens see those after them.
-    sees_ahead: ClassVar[bool]
+    sees_ahead: bool  # whether a prompt's tokens see those after them
+    lead: Prompt = ()  # what a decoder that has an encoder reads before an output
     config: Any
-    layers: int  # that keep keys and values while decoding
+    dtype: torch.dtype
 
-    def __init__(self, model: PreTrainedModel, dtype: torch.dtype | None) -> None:
+    def __init__(self, model: PreTrainedModel) -> None:
         super().__init__()
         self.name = type(model).__name__
-        head = model.get_output_embeddings()
-        if getattr(model.config, "quantization_config", None) or not is_plain(head, nn.Linear):
-            raise InputError(f"{self.name} cannot be run: it is quantised, offloaded or hooked")
-        self.head: nn.Linear = head
-        self.dtype = dtype or head.weight.dtype
-        self.frozen_head = None
-        if dtype is not None:
-            self.frozen_head = FrozenLinear(partial(_head_weights, head, dtype), dtype)
 
     @property
-    def device(self) -> torch.device:
-        return self.head.weight.device
+    @abstractmethod
+    def device(self) -> torch.device: ...
 
     @property
     @abstractmethod
@@ -88,16 +82,56 @@ class TextTrunk(nn.Module, ABC):
     ) -> Tensor:
         """The last hidden states of a stream's wanted tokens."""
 
+    def recompute(self) -> None:
+        """From now on, keep only each layer's input for the backward pass."""
+        layers = [one for one in self.modules() if isinstance(one, GradientCheckpointingLayer)]
+        if not layers:
+            raise SettingError("train.recompute", f"finds no transformers layers in {self.name}")
+        for layer in layers:
+            vars(layer)["forward"] = partial(recomputed, layer.forward)
+
+    def states(self, hidden: Tensor) -> Tensor:
+        """The model's own last hidden states, of what `run_packed` returns."""
+        return hidden
+
     def logits(self, hidden: Tensor) -> Tensor:
         """Float32 logits, up to a constant in each row."""
         return self.rounded_logits(hidden).float()
 
+    @abstractmethod
     def rounded_logits(self, hidden: Tensor) -> Tensor:
         """The same, in the precision that they are computed in."""
-        if self.frozen_head is None:
-            return functional.linear(hidden, *_head_weights(self.head, None))
-        logits: Tensor = self.frozen_head(hidden)
-        return logits
+
+
+class FastTrunk(TextTrunk):
+    """The fast path, for a model whose logits are a linear layer of its last hidden states."""
+
+    layers: int  # that keep keys and values while decoding
+
+    def __init__(self, model: PreTrainedModel, dtype: torch.dtype | None) -> None:
+        super().__init__(model)
+        self.head: nn.Linear = model.get_output_embeddings()
+        self.dtype = dtype or self.head.weight.dtype
+        self.frozen_head = None
+        if dtype is not None:
+            self.frozen_head = FrozenLinear(partial(_head_weights, self.head, dtype), dtype)
+
+    @property
+    def device(self) -> torch.device:
+        return self.head.weight.device
+
+    def rounded_logits(self, hidden: Tensor) -> Tensor:
+        if self.frozen_head is not None:
+            logits: Tensor = self.frozen_head(hidden)
+            return logits
+        trained = self.head.weight.requires_grad
+        return functional.linear(
+            hidden, *_head_weights(self.head, None) if trained else self._fixed
+        )
+
+    @cached_property
+    def _fixed(self) -> Weights:
+        return _head_weights(self.head, None)
 
 
 def _head_weights(head: nn.Linear, dtype: torch.dtype | None) -> Weights:

@@ -1,4 +1,4 @@
-"""Decoding token ids with any supported transformers causal LM."""
+"""Decoding token ids with any transformers language model."""
 
 import operator
 from collections.abc import Iterable, Sequence
@@ -14,9 +14,9 @@ from drg.decoding.session import Prompt
 from drg.errors import InputError
 from drg.hardware import dtype_of
 from drg.models.families import Family
-from drg.models.text.sessions import TextPredictor
-from drg.models.text.support import require_supported
-from drg.models.text.trunk import Trunk
+from drg.models.limits import max_tokens
+from drg.models.text.base import TextTrunk
+from drg.models.text.support import predictor_of, takes_fast_path
 
 
 def decode(
@@ -37,9 +37,10 @@ def decode(
         raise chosen.error(
             "decoder", f"{chosen.name} picks among texts; use drg.load(...).generate"
         )
-    require_supported(model)
+    fast = takes_fast_path(model)
     dtype = dtype_of(chosen.precision, model.device) if "precision" in settings else model.dtype
-    trunk = Trunk(model, dtype)
+    predictor = predictor_of(model, dtype, fast)
+    trunk = predictor.trunk
     ends = model.generation_config.eos_token_id if eos_token_id is None else eos_token_id
     ends = [] if ends is None else torch.as_tensor(ends).flatten().tolist()
     # A small model often keeps its family's default, which it cannot write.
@@ -51,10 +52,10 @@ def decode(
     checked = [
         _checked(number, prompt, trunk, rules.steps) for number, prompt in enumerate(prompts)
     ]
-    return [list(output.tokens) for output in decode_all(TextPredictor(trunk), checked, rules)]
+    return [list(output.tokens) for output in decode_all(predictor, checked, rules)]
 
 
-def _checked(number: int, prompt: Iterable[int], trunk: Trunk, steps: int) -> Prompt:
+def _checked(number: int, prompt: Iterable[int], trunk: TextTrunk, steps: int) -> Prompt:
     try:
         ids = tuple(map(operator.index, prompt))
     except TypeError:
@@ -63,9 +64,10 @@ def _checked(number: int, prompt: Iterable[int], trunk: Trunk, steps: int) -> Pr
         raise InputError(f"prompt {number} is empty; give it at least a start token")
     if min(ids) < 0 or max(ids) >= trunk.config.vocab_size:
         raise InputError(f"prompt {number} has an id outside 0 to {trunk.config.vocab_size - 1}")
-    if len(ids) + steps > trunk.max_tokens:
+    if steps > trunk.room(len(ids)):
         raise InputError(
             f"prompt {number} ({len(ids)} tokens) and max_new_tokens ({steps}) exceed the "
-            f"{trunk.max_tokens} tokens that this {trunk.name} can attend to; shorten either"
+            f"{max_tokens(trunk.config)} tokens that this {trunk.name} can attend to; "
+            "shorten either"
         )
     return ids

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,17 +20,21 @@ from drg.decoding.engine import inference
 from drg.decoding.search import Rules
 from drg.decoding.session import Predictor, Prompt
 from drg.decoding.workspace import Workspace
+from drg.errors import InputError
+from drg.hub import revision_of
 from drg.models.base import Policy, ReportModel
-from drg.models.families import Pretrained, TextFamily, Transformer
+from drg.models.families import Pretrained, TextFamily, Transformer, VisionLanguage
 from drg.models.limits import Capacity, fitted
-from drg.models.pretrained import load_pretrained, save_pretrained
+from drg.models.neighbours import Examples
 from drg.models.text.likelihood import sequence_log_probs
-from drg.models.text.seq2seq import Seq2SeqTrunk
+from drg.models.text.plain_sessions import PlainPredictor
+from drg.models.text.prompting import Prompter, capacity_of
 from drg.models.text.sessions import TextPredictor
-from drg.models.text.support import require_supported
-from drg.models.text.trunk import Trunk
+from drg.models.text.support import predictor_of, takes_fast_path
+from drg.models.text.vision import Viewer
 from drg.models.tokenization import texts_of
 from drg.models.vocabulary import Vocabulary
+from drg.pretrained import load_pretrained, save_pretrained
 
 # The names under which architectures keep their dropout rates.
 _DROPOUTS = (
@@ -41,16 +46,29 @@ _DROPOUTS = (
 class TextModel(ReportModel):
     settings: TextFamily
 
-    def __init__(self, settings: TextFamily, vocabulary: Vocabulary, lm: PreTrainedModel):
+    def __init__(
+        self,
+        settings: TextFamily,
+        vocabulary: Vocabulary,
+        lm: PreTrainedModel,
+        examples: Examples | None = None,
+        viewer: Viewer | None = None,
+    ) -> None:
         super().__init__()
         self.settings = settings
         self.vocabulary = vocabulary
         self.lm = lm
-        self.outputs = lm.config.vocab_size
-        if not lm.config.is_encoder_decoder:
-            require_supported(lm)
+        self.viewer = viewer
+        self.outputs = lm.config.get_text_config().vocab_size
+        self.fast = takes_fast_path(lm)
+        self._adapted = False
         self._before, self._after = vocabulary.frame(lm.config.is_encoder_decoder)
         longest = len(self._before) + settings.limits.source + len(self._after)
+        self.prompter = None
+        if settings.template is not None:
+            turns = viewer.turns() if viewer else None
+            self.prompter = Prompter(settings, lm.config, vocabulary, examples, turns)
+            longest = self.prompter.longest
         self._room = self.predictor(None).trunk.room(longest)
 
     @classmethod
@@ -61,47 +79,111 @@ class TextModel(ReportModel):
         _set_dropout(config, settings.dropout)
         kind = settings.architecture(config)
         # An Auto class has no constructor.
-        return cls(settings, vocabulary, getattr(kind, "from_config", kind)(config))
+        return cls(
+            settings,
+            vocabulary,
+            getattr(kind, "from_config", kind)(config),
+            _examples(settings, samples),
+        )
 
     @classmethod
     def from_pretrained(cls, settings: Pretrained, samples: Sequence[Sample]) -> Self:
-        name, revision, rate = str(settings.pretrained), settings.revision, settings.dropout
-        lm = load_pretrained(settings.architecture, name, revision, lambda c: _set_dropout(c, rate))
-        stock = Vocabulary.load(name, revision)
-        vocabulary = stock.covering(texts_of(samples))
+        name, revision = str(settings.pretrained), settings.revision
+        lm, stock = _load_base(settings), Vocabulary.load(name, revision)
+        vocabulary = stock.covering(texts_of(samples)) if settings.learns_characters else stock
         if len(vocabulary) > len(stock):
             _add_embeddings(lm, range(len(stock), len(vocabulary)))
-        settings = fitted(settings, vocabulary, samples, Capacity.of(lm.config, vocabulary))
-        return cls(settings, vocabulary, lm)
+        settings = fitted(
+            settings, vocabulary, samples, capacity_of(settings, lm.config, vocabulary)
+        )
+        viewer = _viewer(settings, name, revision)
+        model = cls(settings, vocabulary, lm, _examples(settings, samples), viewer)
+        if not settings.holds_weights:
+            model._freeze(settings.lora_rank)
+        return model
 
     @classmethod
     def load(cls, name: str | Path, settings: TextFamily) -> Self:
+        examples = Examples.load(Path(name)) if settings.shots else None
+        # A checkpoint that was merged has a configuration of its own.
+        if isinstance(settings, Pretrained) and not (
+            settings.holds_weights or Path(name, "config.json").is_file()
+        ):
+            return cls._on_its_base(Path(name), settings, examples)
         lm, vocabulary = load_pretrained(settings.architecture, name, None), Vocabulary.load(name)
-        if settings.max_source_tokens is None:
+        if settings.max_source_tokens is None and settings.reads.text:
             # A model from elsewhere. A causal one keeps half of its positions for the output.
-            capacity = Capacity.of(lm.config, vocabulary)
+            capacity = capacity_of(settings, lm.config, vocabulary)
             limit = min(capacity.source, capacity.both // 2)
             settings = replace(settings, max_source_tokens=limit)
-        return cls(settings, vocabulary, lm)
+        return cls(settings, vocabulary, lm, examples, _viewer(settings, name, None))
+
+    @classmethod
+    def _on_its_base(cls, folder: Path, settings: Pretrained, examples: Examples | None) -> Self:
+        name, revision = str(settings.pretrained), settings.revision
+        if revision_of(name, revision, key="model.pretrained") != revision:
+            raise InputError(f"{name} has changed since {folder} was made from it; restore it")
+        vocabulary, viewer = Vocabulary.load(name, revision), _viewer(settings, name, revision)
+        model = cls(settings, vocabulary, _load_base(settings), examples, viewer)
+        model._freeze(settings.lora_rank)
+        if model._adapted:
+            _lora().load_adapters(model.lm, folder)
+        return model
+
+    def _freeze(self, rank: int) -> None:
+        self.lm.requires_grad_(False)
+        self.holds_weights, self._adapted = False, bool(rank)
+        if rank:
+            _lora().add_adapters(self.lm, rank)
+
+    def hold_frozen_in(self, dtype: torch.dtype) -> None:
+        for weight in () if self.holds_weights else self.lm.parameters():
+            if not weight.requires_grad:
+                # On the plain path a norm may be given float32, which its weights must then match.
+                weight.data = weight.data.to(
+                    dtype if self.fast or weight.ndim > 1 else torch.float32
+                )
+
+    def merge(self) -> None:
+        self.lm.float()
+        if self._adapted:
+            _lora().merge_adapters(self.lm)
+        self.lm.requires_grad_(True)
+        self.holds_weights, self._adapted = True, False
 
     def save(self, folder: Path) -> None:
-        save_pretrained(self.lm, folder)
-        self.vocabulary.save(folder)
+        if self.prompter and self.prompter.examples:
+            self.prompter.examples.save(folder)
+        if self._adapted:
+            _lora().save_adapters(self.lm, folder)
+        if self.holds_weights:
+            save_pretrained(self.lm, folder)
+            (self.viewer or self.vocabulary).save(folder)
 
     def prompts(self, samples: Sequence[Sample], features: object) -> tuple[list[Prompt], int]:
+        if self.prompter and self.viewer and self.settings.reads.images:
+            return self.viewer.prompts(samples, self.prompter)
+        if self.prompter:
+            return self.prompter.prompts(samples)
         sources = [sample.source for sample in samples]
         encoded, cut = self.vocabulary.encode_up_to(sources, self.settings.limits.source)
         return [(*self._before, *ids, *self._after) for ids in encoded], cut
+
+    def targets(self, samples: Sequence[Sample]) -> tuple[list[list[int]], int]:
+        return self.prompter.targets(samples) if self.prompter else super().targets(samples)
 
     def rules(self, decoder: Decoder) -> Rules:
         rules = super().rules(decoder)
         if rules.steps > self._room:
             raise decoder.error("max_new_tokens", f"must be at most {self._room} for this model")
-        return rules
+        if self.prompter is None:
+            return rules
+        ends = self.prompter.ends
+        return replace(rules, ends=ends, banned=tuple(i for i in rules.banned if i not in ends))
 
-    def predictor(self, dtype: torch.dtype | None) -> TextPredictor:
-        kind = Seq2SeqTrunk if self.lm.config.is_encoder_decoder else Trunk
-        return TextPredictor(kind(self.lm, dtype).eval())
+    def predictor(self, dtype: torch.dtype | None) -> TextPredictor | PlainPredictor:
+        lm = _lora().with_fused_adapters(self.lm) if self._adapted else self.lm
+        return predictor_of(lm, dtype, self.fast, self.viewer.extras if self.viewer else None)
 
     def policy(self, frozen: Predictor, rules: Rules, count: int) -> Policy:
         # The cache takes no gradients, so a second pass scores the draws. Both go without
@@ -117,7 +199,31 @@ class TextModel(ReportModel):
         return rollouts
 
 
+def _lora() -> Any:
+    return import_module("drg.models.text.lora")  # peft takes a second to import
+
+
+def _load_base(settings: Pretrained) -> PreTrainedModel:
+    """Weights that are not trained stay in the precision that they are stored in."""
+    return load_pretrained(
+        settings.architecture,
+        str(settings.pretrained),
+        settings.revision,
+        lambda config: _set_dropout(config, settings.dropout),
+        torch.float32 if settings.holds_weights else "auto",
+    )
+
+
+def _examples(settings: TextFamily, train: Sequence[Sample]) -> Examples | None:
+    return Examples.of(train) if settings.shots else None
+
+
+def _viewer(settings: TextFamily, name: str | Path, revision: str | None) -> Viewer | None:
+    return Viewer.load(settings, name, revision) if isinstance(settings, VisionLanguage) else None
+
+
 def _set_dropout(config: PreTrainedConfig, rate: float) -> None:
+    config = config.get_text_config()
     config.update({key: rate for key in _DROPOUTS if hasattr(config, key)})
 
 

@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from drg.decoding.session import Prompt
-from drg.errors import InputError
 from drg.models.frozen import freeze
 from drg.models.modules import swap, twin
 from drg.models.text.attention import Heads
-from drg.models.text.base import TextTrunk, faster
+from drg.models.text.base import FastTrunk, faster
 from drg.models.text.packing import Grouping, Groups, Indices, Shape, Stream, pack
 from drg.models.text.stacks import STACKS
 
@@ -36,15 +35,12 @@ class _HalfNorm(nn.Module):
         return y
 
 
-class Seq2SeqTrunk(TextTrunk):
+class Seq2SeqTrunk(FastTrunk):
     sees_ahead = True
 
     def __init__(self, model: PreTrainedModel, dtype: torch.dtype | None = None) -> None:
         super().__init__(model, dtype)
         self.config = config = model.config
-        if config.model_type not in STACKS:
-            known = " and ".join(STACKS)
-            raise InputError(f"{self.name} cannot be run: of encoder-decoder models, {known} can")
         self.encoder = STACKS[config.model_type](twin(model.get_encoder()))
         self.decoder = STACKS[config.model_type](twin(model.get_decoder()))
         self.layers = len(self.decoder.blocks)
@@ -65,6 +61,9 @@ class Seq2SeqTrunk(TextTrunk):
     @property
     def capturable(self) -> bool:
         return True
+
+    def recompute(self) -> None:
+        self.encoder.recomputes = self.decoder.recomputes = True
 
     def room(self, prompt: int) -> int:
         limit: int = getattr(self.config, "max_position_embeddings", 2**31)

@@ -23,6 +23,7 @@ from drg.models.text.trunk import Trunk
 _CHUNK = {"cpu": 2**18, "cuda": 2**25}
 # Up to this many tokens times a head's size, compiled loops beat the CPU's matrix products.
 _SHORT = 2048
+_LEAST_SHARED = 16  # tokens
 _LOGIT_BYTES = 16  # a logit, its probability, and a decoder's work on them
 
 
@@ -74,6 +75,14 @@ def _chunks(
         rows = slice(first, first + max(1, budget // length))
         yield first, both[0, rows, :length], both[1, rows, :length]
         first = rows.stop
+
+
+def _shared_length(prompts: Sequence[Prompt]) -> int:
+    """The tokens that all prompts start with, if reading them only once is worth a pass."""
+    first, last = min(prompts), max(prompts)
+    most = min(map(len, prompts)) - 1  # each must read a token of its own, to predict from
+    shared = next((place for place in range(most) if first[place] != last[place]), most)
+    return shared if shared >= _LEAST_SHARED and len(prompts) > 1 else 0
 
 
 class _CachedSession(Session):
@@ -134,19 +143,52 @@ class CausalSession(_CachedSession):
     ) -> None:
         super().__init__(trunk, prompts, sizes.prompt, sizes, workspace)
         self.trunk = trunk
-        self.hidden = torch.cat([self._read(*chunk, sizes) for chunk in _chunks(prompts, trunk)])
+        self._shared = shared = _shared_length(prompts)
+        self._prefix: list[Heads] = []  # by layer
+        if shared:
+            ((_, tokens, positions),) = _chunks([prompts[0][:shared]], trunk)
+            self._prefix_states = trunk(tokens, positions, self._keep_prefix)
+        chunks = _chunks([prompt[shared:] for prompt in prompts], trunk)
+        self.hidden = torch.cat([self._read(*chunk, sizes) for chunk in chunks])
+
+    def _keep_prefix(self, heads: Heads) -> Tensor:
+        self._prefix.append(heads)
+        return heads.attend()
+
+    def _after_prefix(self, first: int, length: int) -> Attention:
+        """As `_reading`, for the `length` tokens that follow the prefix in each prompt."""
+        bias = torch.full((length, self._shared + length), -math.inf, device=self.trunk.device)
+        bias.triu_(self._shared + 1)
+
+        def attention(heads: Heads) -> Tensor:
+            prefix = self._prefix[heads.layer]
+            key, value = (
+                torch.cat([shared.expand(len(own), -1, -1, -1), own], 2)
+                for shared, own in ((prefix.key, heads.key), (prefix.value, heads.value))
+            )
+            self.cache.fill(heads.layer, first, key, value)
+            return heads._replace(key=key, value=value).attend(bias)
+
+        return attention
 
     def _read(self, first: int, tokens: Tensor, positions: Tensor, sizes: Sizes) -> Tensor:
-        count, length = tokens.shape
+        (count, length), shared = tokens.shape, self._shared
         starts = torch.arange(0, count * length, length, device=tokens.device)[:, None]
-        run = partial(self.trunk, tokens, positions, self._reading(first, positions))
+        attention = self._after_prefix(first, length) if shared else self._reading(first, positions)
+        run = partial(self.trunk, tokens, positions + shared, attention)
         if not sizes.probes:
             lasts: Tensor = run((starts + positions[:, -1:]).flatten())
             return lasts[:, None]
         # As many states as the cache has columns for a prompt: the last one fills them up.
-        columns = torch.arange(sizes.prompt, device=tokens.device).minimum(positions[:, -1:])
-        states: Tensor = run().index_select(0, (starts + columns).flatten())
-        return states.unflatten(0, columns.shape)
+        columns = torch.arange(sizes.prompt - shared, device=tokens.device).minimum(
+            positions[:, -1:]
+        )
+        states: Tensor = (
+            run().index_select(0, (starts + columns).flatten()).view(*columns.shape, -1)
+        )
+        return (
+            torch.cat([self._prefix_states.expand(count, -1, -1), states], 1) if shared else states
+        )
 
     def extend(self, paths: Paths, tokens: Tensor) -> Tensor:
         hidden: Tensor = self.trunk(tokens, *self._extending(paths, tokens))

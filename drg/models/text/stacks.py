@@ -13,9 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from drg.models.frozen import FrozenLinear, Weights
+from drg.models.frozen import FrozenLinear
 from drg.models.kernels import dropout
-from drg.models.modules import is_plain
+from drg.models.low_rank import Weights
+from drg.models.modules import is_plain, recomputed
 from drg.models.text.attention import Attention, Heads
 
 # A decoder's attention to its source, given the layer's number, its queries and their scale.
@@ -43,12 +44,23 @@ class Stack(nn.Module, ABC):
         super().__init__()
         self.stock = stock
         self.fused = nn.ModuleList()  # by layer: queries, keys and values in one product
+        self.recomputes = False
 
     @abstractmethod
     def forward(
         self, tokens: Tensor, positions: Tensor, attention: Attention, source: Source | None = None
     ) -> Tensor:
         """Last hidden states [rows, length, width] of tokens [rows, length]."""
+
+    @abstractmethod
+    def _layer(self, index: int, x: Tensor, attention: Attention, source: Source | None) -> Tensor:
+        """One layer's output."""
+
+    def _layers(self, x: Tensor, attention: Attention, source: Source | None) -> Tensor:
+        layer = partial(recomputed, self._layer) if self.recomputes else self._layer
+        for index in range(len(self.blocks)):
+            x = layer(index, x, attention, source)
+        return x
 
     @property
     @abstractmethod
@@ -128,22 +140,27 @@ class BartStack(Stack):
     def forward(
         self, tokens: Tensor, positions: Tensor, attention: Attention, source: Source | None = None
     ) -> Tensor:
-        stock, p = self.stock, self.stock.dropout
+        stock = self.stock
         places = stock.embed_positions
         x = stock.embed_tokens(tokens)
         x = x + functional.embedding(positions + places.offset, places.weight)
-        x = self._drop(stock.layernorm_embedding(x), p)
-        for index, layer in enumerate(stock.layers):
-            own, cross = self.blocks[index]
-            y = self._attend_self(index, own, x, attention)
-            x = layer.self_attn_layer_norm(x + self._drop(y, p))
-            if source is not None:
-                y = self._attend_source(index, cross, x, source)
-                x = layer.encoder_attn_layer_norm(x + self._drop(y, p))
-            y = self._drop(layer.activation_fn(layer.fc1(x)), layer.activation_dropout)
-            x = layer.final_layer_norm(x + self._drop(layer.fc2(y), p))
-        hidden: Tensor = x
+        x = self._drop(stock.layernorm_embedding(x), stock.dropout)
+        return self._layers(x, attention, source)
+
+    def _layer(self, index: int, x: Tensor, attention: Attention, source: Source | None) -> Tensor:
+        (own, cross), layer, p = self.blocks[index], self._stock_layers[index], self.stock.dropout
+        y = self._attend_self(index, own, x, attention)
+        x = layer.self_attn_layer_norm(x + self._drop(y, p))
+        if source is not None:
+            y = self._attend_source(index, cross, x, source)
+            x = layer.encoder_attn_layer_norm(x + self._drop(y, p))
+        y = self._drop(layer.activation_fn(layer.fc1(x)), layer.activation_dropout)
+        hidden: Tensor = layer.final_layer_norm(x + self._drop(layer.fc2(y), p))
         return hidden
+
+    @cached_property
+    def _stock_layers(self) -> list[Any]:
+        return list(self.stock.layers)  # indexing a ModuleList is slow
 
 
 class T5Stack(Stack):
@@ -162,16 +179,17 @@ class T5Stack(Stack):
         self, tokens: Tensor, positions: Tensor, attention: Attention, source: Source | None = None
     ) -> Tensor:
         stock = self.stock
-        x = stock.dropout(stock.embed_tokens(tokens))
-        for index, block in enumerate(stock.block):
-            (own, cross), (first, *_, dense) = self.blocks[index], block.layer
-            x = x + first.dropout(self._attend_self(index, own, first.layer_norm(x), attention))
-            if source is not None:
-                second = block.layer[1]
-                y = self._attend_source(index, cross, second.layer_norm(x), source)
-                x = x + second.dropout(y)
-            x = dense(x)
+        x = self._layers(stock.dropout(stock.embed_tokens(tokens)), attention, source)
         hidden: Tensor = stock.dropout(stock.final_layer_norm(x))
+        return hidden
+
+    def _layer(self, index: int, x: Tensor, attention: Attention, source: Source | None) -> Tensor:
+        (own, cross), (first, *others, dense) = self.blocks[index], self.stock.block[index].layer
+        x = x + first.dropout(self._attend_self(index, own, first.layer_norm(x), attention))
+        if source is not None:
+            y = self._attend_source(index, cross, others[0].layer_norm(x), source)
+            x = x + others[0].dropout(y)
+        hidden: Tensor = dense(x)
         return hidden
 
     def distances(self, queries: Tensor, keys: Tensor) -> Tensor:

@@ -15,12 +15,11 @@ from torch import Tensor, nn
 from transformers import AttentionInterface, PreTrainedModel
 
 from drg.decoding.session import Prompt
-from drg.errors import InputError
 from drg.models.frozen import freeze
 from drg.models.limits import max_tokens
 from drg.models.modules import swap, twin
 from drg.models.text.attention import Attention, Heads
-from drg.models.text.base import TextTrunk, faster
+from drg.models.text.base import FastTrunk, faster
 from drg.models.text.packing import Grouping, Groups, Indices, Shape, Stream, lengths_of, pack
 
 
@@ -76,14 +75,10 @@ class _WantedOnly(nn.Module):
 TESTED = {"gpt2": "h"} | dict.fromkeys(("gpt_neox", "llama", "mistral", "qwen2", "qwen3"), "layers")
 
 
-class Trunk(TextTrunk):
+class Trunk(FastTrunk):
     sees_ahead = False
 
     def __init__(self, model: PreTrainedModel, dtype: torch.dtype | None = None) -> None:
-        head = model.get_output_embeddings()
-        if not isinstance(head, nn.Linear) or model.config.is_encoder_decoder:
-            name = type(model).__name__
-            raise InputError(f"{name} cannot be run: it is not a causal language model")
         super().__init__(model, dtype)
         self.body: Any = twin(model.base_model)
         self.config = self.body.config

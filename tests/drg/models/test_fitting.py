@@ -106,7 +106,7 @@ def test_the_plan_counts_what_is_still_cut():
 
 def test_a_pretrained_model_is_filled_to_its_last_position(tmp_path):
     model = tiny.causal_lm(n_positions=64)
-    recipe = pretrained(tmp_path, model, Vocabulary.learn(["7"], 300)._tokenizer)
+    recipe = pretrained(tmp_path, model, Vocabulary.learn(["7"], 300).tokenizer)
     data = dataset([(words(100), words(10))])
     found = fit(recipe, data)
     assert found.settings.limits == (51, 10)
@@ -162,7 +162,7 @@ def test_a_vocabulary_of_whole_tokens_gains_only_those_that_it_lacks():
 
 
 def test_a_model_with_a_temperature_but_no_sampling_is_saved(tmp_path):
-    recipe = pretrained(tmp_path, tiny.causal_lm(), Vocabulary.learn(["7"], 300)._tokenizer)
+    recipe = pretrained(tmp_path, tiny.causal_lm(), Vocabulary.learn(["7"], 300).tokenizer)
     generation = {"temperature": 0.6, "top_p": 0.9, "do_sample": False, "eos_token_id": [3, 4]}
     (tmp_path / "base/generation_config.json").write_text(json.dumps(generation))
     train(recipe, [Sample("1", "7", "7")], tmp_path / "out")

@@ -8,11 +8,11 @@ import drg
 from drg.decoding import Decoder
 from drg.decoding.batches import decode_all
 from drg.decoding.search import Rules
-from drg.errors import InputError
 from drg.losses.contrastive import simcse
 from drg.models.text.likelihood import sequence_log_probs
 from drg.models.text.seq2seq import Seq2SeqTrunk
 from drg.models.text.sessions import TextPredictor
+from drg.models.text.support import takes_fast_path
 from drg.settings import TrainSettings
 from drg.training.clpce import Clpce
 from drg.training.run import train
@@ -92,9 +92,8 @@ def test_decoders_follow_their_equations(model):
     assert diverse == [oracle.branches(f, 5, END, k=3, rho=0.3) for f in forwards]
 
 
-def test_another_encoder_decoder_is_refused_by_name():
-    with pytest.raises(InputError, match="MT5ForConditionalGeneration cannot be run"):
-        Seq2SeqTrunk(tiny.seq2seq("mt5"))
+def test_another_encoder_decoder_takes_the_plain_path():
+    assert not takes_fast_path(tiny.seq2seq("mt5"))
 
 
 def test_bart_learns_with_every_decoder_and_is_saved_as_a_plain_folder(tmp_path):

@@ -3,6 +3,7 @@ import torch
 
 import drg
 from drg.errors import InputError
+from drg.models.text.support import predictor_of, takes_fast_path
 from tests.drg import tiny
 from tests.drg.decoding import oracle
 
@@ -10,25 +11,32 @@ from tests.drg.decoding import oracle
 @pytest.mark.parametrize("kind", ["gemma", "phi", "opt", "olmo2"])
 def test_an_untested_architecture_runs_when_it_agrees_with_itself(kind):
     model = tiny.causal_lm(kind)
+    assert takes_fast_path(model)
     prompts = tiny.prompts(3)
     slow = [oracle.greedy(oracle.stock_forward(model, p), 8, tiny.END) for p in prompts]
     assert drg.decode(model, prompts, max_new_tokens=8) == slow
 
 
 @pytest.mark.parametrize(
-    ("kind", "options"),
+    ("kind", "options", "cached"),
     [
-        ("gemma2", {}),
-        ("granite", {"logits_scaling": 8}),
-        ("bloom", {}),
-        ("mamba", {}),
-        ("bert", {}),
+        ("gemma2", {}, True),
+        ("granite", {"logits_scaling": 8}, True),
+        ("bloom", {}, True),
+        ("mamba", {}, False),
     ],
 )
-def test_a_model_that_would_run_wrongly_is_refused_by_name(kind, options):
-    model = tiny.causal_lm(kind, **options)
-    with pytest.raises(InputError, match=f"{type(model).__name__} cannot be run"):
-        drg.decode(model, [[1, 2]])
+def test_a_model_that_the_fast_path_would_run_wrongly_takes_the_plain_one(kind, options, cached):
+    model, prompts = tiny.causal_lm(kind, **options), tiny.prompts(3)
+    assert not takes_fast_path(model)
+    assert predictor_of(model, torch.float32, fast=False).cached == cached
+    slow = [oracle.greedy(oracle.stock_forward(model, p), 8, tiny.END) for p in prompts]
+    assert drg.decode(model, prompts, max_new_tokens=8) == slow
+
+
+def test_a_model_that_sees_ahead_is_refused_by_name():
+    with pytest.raises(InputError, match="BertLMHeadModel cannot be run"):
+        drg.decode(tiny.causal_lm("bert"), [[1, 2]])
 
 
 class Doubled(torch.nn.Linear):
@@ -44,14 +52,12 @@ def test_hooked_and_subclassed_layers_keep_their_behaviour():
     slow = [oracle.greedy(oracle.stock_forward(model, p), 8, tiny.END) for p in prompts]
     assert drg.decode(model, prompts, max_new_tokens=8) == slow
     model.lm_head.__class__ = Doubled
-    with pytest.raises(InputError, match="hooked"):
-        drg.decode(model, prompts)
+    assert not takes_fast_path(model)
 
 
 def test_a_slightly_scaled_output_layer_is_noticed_in_half_precision():
     model = tiny.causal_lm("granite", logits_scaling=1.1).bfloat16()
-    with pytest.raises(InputError, match="logits differ"):
-        drg.decode(model, [[1, 2]])
+    assert not takes_fast_path(model)
 
 
 def test_a_sliding_window_bounds_the_length():

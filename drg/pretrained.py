@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from safetensors import SafetensorError
@@ -57,8 +57,9 @@ def load_pretrained(
     name: str | Path,
     revision: str | None,
     adjust: Callable[[PreTrainedConfig], None] = lambda config: None,
+    dtype: torch.dtype | Literal["auto"] = torch.float32,
 ) -> PreTrainedModel:
-    """Load float32 safetensors weights with the Auto class that `auto` picks for the config."""
+    """Load safetensors weights with the Auto class that `auto` picks for the config."""
     config = load_config(name, revision)
     adjust(config)
     if problem := weights_problem(str(name), revision):
@@ -67,7 +68,7 @@ def load_pretrained(
         model, report = auto(config).from_pretrained(
             name,
             config=config,
-            dtype=torch.float32,
+            dtype=dtype,
             use_safetensors=True,
             output_loading_info=True,
             **source_options(name, revision),

@@ -12,6 +12,7 @@ from torch.nn.attention import sdpa_kernel
 
 from benchmarks.bench import Bench
 from benchmarks.cases import (
+    clinical,
     ctranslate,
     decoding,
     images,
@@ -41,6 +42,8 @@ CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
         training.training,
         recipe.recipe,
         metrics.metrics,
+        clinical.findings,
+        clinical.bertscore,
         images.scst,
         study.study,
         interfaces.start_up,

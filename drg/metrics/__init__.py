@@ -1,7 +1,7 @@
 """Scores, their uncertainty, and health checks. Importing this does not load torch."""
 
 from drg.metrics.aggregate import corpus_scores, pack, sample_scores, unpack
-from drg.metrics.base import Metric, Statistics, UnavailableError, mean_statistics
+from drg.metrics.base import EncodingCache, Metric, Statistics, UnavailableError, mean_statistics
 from drg.metrics.cider import Cider
 from drg.metrics.findings import label
 from drg.metrics.health import Health, health
@@ -29,6 +29,7 @@ __all__ = [
     "PRESETS",
     "Cider",
     "Difference",
+    "EncodingCache",
     "Health",
     "Metric",
     "References",

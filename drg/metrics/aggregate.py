@@ -4,9 +4,10 @@ import io
 import json
 import math
 import zlib
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from drg.metrics.base import Metric, Statistics, means
 from drg.metrics.ngrams import Floats
@@ -20,7 +21,7 @@ def aggregate(sums: Statistics) -> dict[str, Floats]:
     """
     scores: dict[str, Floats] = {}
     for key in [*(key for key in METRICS if key in sums), *sorted(sums.keys() - METRICS)]:
-        if metric := _metric_of(key):
+        if metric := _metric_of(key, sums[key]):
             values = np.moveaxis(metric.aggregate(sums[key]), -1, 0)
             scores.update(zip(metric.headings, values, strict=True))
         elif "{" not in key:  # a plain mean, such as an imported score
@@ -28,11 +29,13 @@ def aggregate(sums: Statistics) -> dict[str, Floats]:
     return scores
 
 
-def _metric_of(key: str) -> Metric | None:
+def _metric_of(key: str, sums: Floats) -> Metric | None:
     name, brace, settings = key.partition("{")
     metric = Metric.registered().get(name)
     if metric is None or not (brace or metric.is_built_in()):
         return None
+    if not brace and sums.shape[-1] == 2 and metric.columns:
+        return None  # an imported score, which only shares the metric's name
     return metric.take(json.loads(brace + settings or "{}"))
 
 
@@ -54,11 +57,12 @@ def corpus_scores(statistics: Statistics, only: ArrayLike = True) -> dict[str, f
     return {column: one if mask.any() else None for column, (one,) in sample_scores(sums).items()}
 
 
-def pack(array: Floats) -> bytes:
+def pack(array: NDArray[Any], compress: bool = True) -> bytes:
     """An array as a small blob that `unpack` restores exactly."""
     file = io.BytesIO()
-    np.save(file, np.asfortranarray(array), allow_pickle=False)  # columns compress best
-    return zlib.compress(file.getvalue(), level=1)
+    # Columns compress best.
+    np.save(file, np.asfortranarray(array) if compress else array, allow_pickle=False)
+    return zlib.compress(file.getvalue(), level=int(compress))
 
 
 def unpack(blob: bytes) -> Floats:

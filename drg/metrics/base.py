@@ -2,14 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from drg.errors import DrgError, InputError
 from drg.metrics.ngrams import Floats, Ngrams, Overlap
@@ -50,6 +50,13 @@ def _token_id(token: str) -> int:
     return int.from_bytes(digest, signed=True)
 
 
+class EncodingCache(Protocol):
+    """Keeps what a model has made of each text, by the identity of that encoder."""
+
+    def read(self, encoder: str, texts: Sequence[str]) -> dict[str, NDArray[Any]]: ...
+    def write(self, encoder: str, encodings: Mapping[str, NDArray[Any]]) -> None: ...
+
+
 @dataclass(frozen=True)
 class Pairs:
     """One system's outputs beside their references."""
@@ -58,11 +65,15 @@ class Pairs:
     references: Corpus
     sigma: float  # of CIDEr's length penalty
     recall_weight: float  # ROUGE-L's β
+    cache: EncodingCache | None = None
 
     @cached_property
     def overlap(self) -> Overlap:
         own_reference = np.arange(len(self.references.tokens))[:, None]
         return Overlap(self.hypotheses.ngrams, self.references.ngrams, own_reference)
+
+    def texts(self) -> list[tuple[str, str]]:
+        return list(zip(self.hypotheses.texts, self.references.texts, strict=True))
 
     def tokens(self) -> "zip[tuple[list[str], list[str]]]":
         return zip(self.hypotheses.tokens, self.references.tokens, strict=True)
@@ -98,7 +109,7 @@ class Metric(Component):
     """Define `score` for a mean over samples, or else `measure` and `aggregate`."""
 
     kind = "metric"
-    home = "drg.metrics"
+    home = "drg.models.metrics"  # which imports this package, and adds those that run a model
     section = "score"
     columns: ClassVar[tuple[str, ...]] = ()  # if it gives more than one score
     lower_is_better: ClassVar[bool] = False
@@ -109,7 +120,7 @@ class Metric(Component):
 
     def measure(self, pairs: Pairs) -> Floats:
         """[samples, k] statistics, whose sums over any set of samples decide its scores."""
-        texts = list(zip(pairs.hypotheses.texts, pairs.references.texts, strict=True))
+        texts = pairs.texts()
         scores = {pair: self.score(*pair) for pair in dict.fromkeys(texts)}
         return mean_statistics(np.array([scores[pair] for pair in texts], np.float64))
 

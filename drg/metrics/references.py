@@ -6,7 +6,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from drg.errors import DrgError, InputError
-from drg.metrics.base import Corpus, Metric, Pairs, Statistics, UnavailableError, texts_of
+from drg.metrics.base import (
+    Corpus,
+    EncodingCache,
+    Metric,
+    Pairs,
+    Statistics,
+    UnavailableError,
+    texts_of,
+)
 from drg.metrics.cider import is_defined
 from drg.metrics.ngrams import Floats
 from drg.metrics.settings import PRESETS, ScoreSettings
@@ -54,7 +62,7 @@ class References:
         tokens = PRESETS[self.settings.preset].tokenize(hypothesis)
         return restore_unknown(tokens) if self.settings.cut_references else tokens
 
-    def pair(self, hypotheses: Iterable[str]) -> Pairs:
+    def pair(self, hypotheses: Iterable[str], cache: EncodingCache | None = None) -> Pairs:
         texts = texts_of(hypotheses, "hypotheses")
         if len(texts) != len(self):
             raise InputError(
@@ -64,20 +72,25 @@ class References:
         tokens = {text: self.tokenize(text) for text in set(texts)}
         outputs = Corpus(texts, [tokens[text] for text in texts])
         preset = PRESETS[self.settings.preset]
-        return Pairs(outputs, self.corpus, preset.sigma, preset.recall_weight)
+        return Pairs(outputs, self.corpus, preset.sigma, preset.recall_weight, cache)
 
     def statistics(
-        self, hypotheses: Iterable[str], metrics: Iterable[Metric] | None = None
+        self,
+        hypotheses: Iterable[str],
+        metrics: Iterable[Metric] | None = None,
+        cache: EncodingCache | None = None,
     ) -> Statistics:
         """Measure these metrics: by default, those of the settings that need nothing else."""
-        pairs = self.pair(hypotheses)
+        pairs = self.pair(hypotheses, cache)
         if metrics is None:
             metrics = (metric for metric in self.settings.chosen if not metric.needs)
         return {metric.key: _measure(metric, pairs) for metric in metrics}
 
-    def available(self, hypotheses: Iterable[str]) -> tuple[Statistics, dict[str, str]]:
+    def available(
+        self, hypotheses: Iterable[str], cache: EncodingCache | None = None
+    ) -> tuple[Statistics, dict[str, str]]:
         """Measure every metric that can run here, and give each missing column's reason."""
-        pairs, statistics, missing = self.pair(hypotheses), {}, self.undefined
+        pairs, statistics, missing = self.pair(hypotheses, cache), {}, self.undefined
         for metric in self.settings.chosen:
             metric.start()
         for metric in sorted(self.settings.chosen, key=lambda metric: bool(metric.needs)):

@@ -7,10 +7,18 @@ from typing import Any
 from drg.data import PairedTexts
 from drg.decoding import Decoder
 from drg.errors import InputError
-from drg.metrics import References, ScoreSettings, corpus_scores, health, intervals, tokenize
+from drg.metrics import (
+    EncodingCache,
+    References,
+    ScoreSettings,
+    corpus_scores,
+    health,
+    intervals,
+    tokenize,
+)
 from orchestrator.output import note
 from orchestrator.results.flags import raised_flags
-from orchestrator.store import Store, imported, queries, writing
+from orchestrator.store import Store, files, imported, queries, writing
 from orchestrator.store.records import SplitResult
 from workers.jobs.score import Scores
 
@@ -48,7 +56,7 @@ def store_outputs(
             pairs = _aligned(store, pairs, split_id, f"the {split} split of the sweep {sweep}")
         elif sweeps[sweep].grid:
             raise InputError(f"the sweep {sweep} has no finished trial on a {split} split")
-    scores = _scores(pairs, scoring, train)
+    scores = _scores(pairs, scoring, train, files.encodings(store))
     result = SplitResult(split_id or writing.add_split(store, pairs.samples), pairs.outputs, scores)
     key = imported.save_system(store, sweep, name, split, result, replace)
     note(f"Stored {name} as trial {key} of the {'' if sweep in sweeps else 'new '}sweep {sweep}.")
@@ -80,13 +88,18 @@ def _aligned(store: Store, pairs: PairedTexts, split_id: str, where: str) -> Pai
     )
 
 
-def _scores(pairs: PairedTexts, scoring: Mapping[str, Any], train: Sequence[str] | None) -> Scores:
+def _scores(
+    pairs: PairedTexts,
+    scoring: Mapping[str, Any],
+    train: Sequence[str] | None,
+    cache: EncodingCache | None = None,
+) -> Scores:
     """A score that cannot be had is left out, with a note."""
     settings = ScoreSettings.build(scoring)
     if train and not settings.cut_references:
         raise InputError("--train has no effect without --cut-references")
     references = References([sample.target for sample in pairs.samples], settings, train)
-    statistics, missing = references.available(pairs.outputs)
+    statistics, missing = references.available(pairs.outputs, cache)
     for column, reason in missing.items():
         note(f"No {column} score: {reason}.")
     return Scores(references.signature, settings, statistics, health(references, pairs.outputs))

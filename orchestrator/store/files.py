@@ -13,6 +13,7 @@ from orchestrator.store.address import FILE_NAME
 from orchestrator.store.database import Store
 from workers import checkpoints, features
 from workers.checkpoints import Checkpoint
+from workers.encodings import StoredEncodings
 from workers.ids import content_id
 from workers.storage import Location
 
@@ -30,6 +31,11 @@ def own_folder(store: Store, storage: Location | None) -> Location:
         # These files move and are copied with the store, so its name tells them apart.
         return storage if store.file.name == FILE_NAME else storage / _STORES / store.file.name
     return storage / _STORES / store.read(lambda db: _key(db, store.file))
+
+
+def encodings(store: Store) -> StoredEncodings:
+    """For a command that scores in its own process."""
+    return StoredEncodings(own_folder(store, None))
 
 
 def open_folder(store: Store, storage: Location | None) -> Location:
@@ -80,11 +86,15 @@ def remove_checkpoints(store: Store, locations: Iterable[Location]) -> list[Loca
 
 
 def remove_unused(store: Store) -> None:
-    """Delete the image features and the resume state that no model of the store can use."""
+    """Delete the image features and the resume state that no model of the store can use.
+
+    All encodings go too: they tell of the deleted reports, and their scores are stored.
+    """
     settings = [model.settings["model"] for model in queries.all_models(store).values()]
     revisions = {one["revision"] for one in settings if one.get("revision")}
     for folder in _own_folders(store):
         features.remove_others(folder, revisions)
+        StoredEncodings(folder).remove()
         _remove_resume_state(store, folder)
 
 

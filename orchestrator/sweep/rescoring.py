@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,10 @@ import click
 
 from drg.data import FileOptions, read_reports
 from drg.errors import DrgError, InputError
-from drg.metrics import Metric, ScoreSettings
+from drg.metrics import EncodingCache, Metric, ScoreSettings
 from drg.registry import discover
 from orchestrator.output import note
-from orchestrator.store import Store, queries
+from orchestrator.store import Store, files, queries
 from orchestrator.store.scores import conventions
 from orchestrator.sweep.scoring import ScoreStore, started
 from workers.failures import describe
@@ -38,9 +40,11 @@ def rescore(
     jobs = [job for each in sweeps for job in _jobs(store, each, asked, metrics)]
     lacking = scores.lacking(jobs)
     possible = list(filter(scores.can_run, lacking))
+    # One metric after another, so that only one's model is in memory. The basic ones go first.
+    possible.sort(key=lambda job: (job.after != job.trial_id, job.metrics[0].key))
     progress = click.progressbar(possible, file=sys.stderr, hidden=not sys.stderr.isatty())
     with started(possible, everywhere=True), progress:
-        changed = score_here(scores, progress)
+        changed = score_here(scores, progress, files.encodings(store))
     note(f"Added scores to {len(changed)} of {len({job.trial_id for job in jobs})} trials.")
     if scores.unavailable:
         raise DrgError(f"{', '.join(scores.unavailable)} could not be scored")
@@ -73,15 +77,20 @@ def _jobs(
     ]
 
 
-def score_here(scores: ScoreStore, jobs: Iterable[Score]) -> set[str]:
+def score_here(
+    scores: ScoreStore, jobs: Iterable[Score], cache: EncodingCache | None = None
+) -> set[str]:
     """Run jobs one by one in this process. Returns the trials that gained scores."""
     changed = set()
-    for job in (job for job in jobs if scores.lacking([job])):
-        inputs = scores.inputs(job)
-        try:
-            result = job.measure(inputs)
-        except Exception as error:
-            raise DrgError(f"{job} failed: {describe(error)}") from None
-        scores.save(job, result)
-        changed |= set() if isinstance(result, str) else {job.trial_id}
+    for metrics, alike in groupby(jobs, lambda job: job.metrics):
+        for job in (job for job in alike if scores.lacking([job])):
+            inputs = scores.inputs(job)
+            try:
+                result = replace(job, metrics=metrics).measure(inputs, cache)
+            except Exception as error:
+                raise DrgError(f"{job} failed: {describe(error)}") from None
+            scores.save(job, result)
+            changed |= set() if isinstance(result, str) else {job.trial_id}
+        if "gpu" in metrics[0].needs:
+            metrics[0].stop()
     return changed

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from drg.metrics import (
     METRICS,
+    EncodingCache,
     Health,
     Metric,
     References,
@@ -15,6 +16,7 @@ from drg.metrics import (
     UnavailableError,
     health,
 )
+from workers.encodings import StoredEncodings
 from workers.ids import content_id
 from workers.jobs.base import DRIVER, Context, Job, Resources
 
@@ -32,9 +34,13 @@ class Scores:
 
     @classmethod
     def of(
-        cls, references: References, outputs: Sequence[str], metrics: Sequence[Metric] | None = None
+        cls,
+        references: References,
+        outputs: Sequence[str],
+        metrics: Sequence[Metric] | None = None,
+        cache: EncodingCache | None = None,
     ) -> Self:
-        statistics = references.statistics(outputs, metrics)
+        statistics = references.statistics(outputs, metrics, cache)
         signs = health(references, outputs) if metrics is None or metrics[0] in _BASIC else None
         return cls(references.signature, references.settings, statistics, signs)
 
@@ -88,14 +94,17 @@ class Score(Job[Mapping[Any, Texts], dict[Any, Scores] | str]):
     def run(self, context: Context, inputs: Mapping[Any, Texts]) -> dict[Any, Scores] | str:
         # An earlier job's copy of a metric has its model loaded.
         metrics = context.memory.get(self.metrics, lambda: self.metrics)
-        return replace(self, metrics=metrics).measure(inputs)
+        cache = StoredEncodings(context.workspace.storage)
+        return replace(self, metrics=metrics).measure(inputs, cache)
 
-    def measure(self, inputs: Mapping[Any, Texts]) -> dict[Any, Scores] | str:
+    def measure(
+        self, inputs: Mapping[Any, Texts], cache: EncodingCache | None
+    ) -> dict[Any, Scores] | str:
         scored = {}
         try:
             for key, texts in inputs.items():
                 references = prepare(texts.references, self.settings, texts.train)
-                scored[key] = Scores.of(references, texts.outputs, self.metrics)
+                scored[key] = Scores.of(references, texts.outputs, self.metrics, cache)
         except UnavailableError as error:
             return str(error)
         return scored

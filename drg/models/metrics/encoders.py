@@ -17,7 +17,7 @@ from drg.hardware import default_device
 from drg.hub import revision_of
 from drg.metrics.labeller.rules import LABELS
 from drg.models.frozen import freeze
-from drg.models.pretrained import load_pretrained, loading, quietly
+from drg.pretrained import load_pretrained, loading, quietly
 
 _POSITIONS = 512
 _BATCH_TOKENS = {"cpu": 512, "cuda": 16_384}

@@ -54,7 +54,7 @@ class RunningSweep(threading.Thread):
         LOG.set(self.messages.append)
         try:
             self.outcome = {"unfinished": self._sweep()}
-            note(f"{self.submission.request.sweep} has ended.")
+            note("Ended.")
         except BaseException as error:  # a plugin may even call exit()
             if not self.stopped:
                 self.outcome = outcome_of(error)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Iterator
@@ -188,7 +189,7 @@ class Server:
         request = sweep.submission.request
         if messages := [sweep.messages.popleft() for _ in range(len(sweep.messages))]:
             queue.add_log(self._store, request.id, messages)
-            note("\n".join(f"{request.sweep}: {message}" for message in messages))
+            note(textwrap.indent("\n".join(messages), f"{request.sweep}: "))
 
     def _rank(self, share: Share) -> tuple[int, ...]:
         return sweep.submission.rank if (sweep := self._sweeps.get(share.sweep)) else ()

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from drg.losses import Contrastive, Loss, SourceLoss
+from drg.metrics.utility import CIDER, Utility
 from drg.models.families import Family, ImageFamily, VisionLanguage
 from drg.registry import PRECISIONS, Settings, Value, discover, setting
 
 # Raise it when the same settings and data would give other weights in every family.
 TRAINING_VERSION = 1
+_SCST_KEYS = ("scst_lr", "scst_batch_size", "scst_penalty", "scst_reward")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +35,13 @@ class TrainSettings(Settings):
     scst_lr: float = setting(1e-5, above=0)
     scst_batch_size: int = setting(2, at_least=1)
     scst_penalty: float = setting(2.0, at_least=0)
+    scst_reward: str = setting(CIDER, off=True)
+    reward: Utility | None = field(default=None, repr=False, compare=False)  # None for CIDEr-D
     losses: tuple[Loss, ...] = field(default=(), repr=False)  # those whose weight is above 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "reward", Utility.of(self, "scst_reward", self.reward))
 
     @classmethod
     def section_keys(cls) -> list[str]:
@@ -63,7 +71,7 @@ class TrainSettings(Settings):
     def unused(self) -> dict[str, str]:
         if not self.epochs:
             return {key: "train.epochs is 0" for key in self.section_keys() if key != "epochs"}
-        keys = () if self.scst_epochs else ("scst_lr", "scst_batch_size", "scst_penalty")
+        keys = () if self.scst_epochs else _SCST_KEYS
         unused = dict.fromkeys(keys, "it applies only when train.scst_epochs is above 0")
         used = self._loss_settings()
         for key, (name, *_) in Loss.users().items():
@@ -157,4 +165,6 @@ class Recipe:
         code = {
             f"{one.kind} {one.name}": one.code() for one in parts if one.code() != {"version": 1}
         }
+        if self.train.scst_epochs and (reward := self.train.reward):
+            code["reward"] = {"revision": reward.metric.revision}
         return {"version": TRAINING_VERSION, **resolved, **code}

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
+from dataclasses import field
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,8 +12,11 @@ import numpy as np
 from drg.decoding.sampling import Drawing, Sampling, token_at
 from drg.decoding.strategy import Strategy
 from drg.metrics.cider import Cider
+from drg.metrics.ngrams import Floats
 from drg.metrics.repetition import max_trr
-from drg.registry import setting
+from drg.metrics.tokens import tokenize
+from drg.metrics.utility import CIDER, Utility
+from drg.registry import Value, setting
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,6 +32,32 @@ class Mbr(Sampling, name="mbr"):
     cutoff: float = setting(0.08, at_least=0, at_most=1)
     length_bonus: float = setting(0.0, off=True, at_least=0)
     repetition_weight: float = setting(0.0, off=True, at_least=0)
+    utility: str = setting(CIDER, off=True)
+    scorer: Utility | None = field(default=None, repr=False, compare=False)  # None for CIDEr-D
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "scorer", Utility.of(self, "utility", self.scorer))
+
+    def identity(self) -> dict[str, Value]:
+        code = {"utility revision": self.scorer.metric.revision} if self.scorer else {}
+        return super().identity() | code
+
+    @property
+    def picks(self) -> bool:
+        return self.scorer is not None or type(self).pick is not Mbr.pick
+
+    def pick(self, candidates: list[str], source: str) -> int:
+        """By a metric of texts. Its scores may be negative, so their logarithm is not taken."""
+        if self.scorer is None:
+            return 0
+        texts, which, counts = np.unique(
+            np.array(candidates, object), return_inverse=True, return_counts=True
+        )
+        outputs, others = zip(*product(texts, texts), strict=True)
+        scores = self.scorer(outputs, others).reshape(len(texts), -1)
+        agreement = (scores @ counts - scores.diagonal()) / max(1, len(candidates) - 1)
+        return int(self._merit(agreement[which], list(map(tokenize, candidates))).argmax())
 
     @property
     def width(self) -> int:
@@ -45,13 +77,16 @@ class Mbr(Sampling, name="mbr"):
         own = np.arange(len(outputs))[:, None]
         others = own - own % draws + (own + np.arange(1, draws)) % draws
         agreement = cider.score(outputs, outputs, others).mean(1)
-        repetition = np.array([max_trr(output) or 0.0 for output in outputs])
-        length = np.array([len(output) for output in outputs])
         # Outputs that share nothing are still told apart by the other terms.
-        merit = np.log(agreement + 1e-9) + self.length_bonus * length
-        merit -= self.repetition_weight * repetition
+        merit = self._merit(np.log(agreement + 1e-9), outputs)
         choices: list[int] = merit.reshape(-1, draws).argmax(1).tolist()
         return choices
+
+    def _merit(self, agreement: Floats, outputs: Sequence[Sequence[Hashable]]) -> Floats:
+        repetition = np.array([max_trr(output) or 0.0 for output in outputs])
+        length = np.array([len(output) for output in outputs])
+        merit: Floats = agreement + self.length_bonus * length - self.repetition_weight * repetition
+        return merit
 
 
 class _AboveCutoff(Drawing):

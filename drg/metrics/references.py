@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class References:
         self.settings = settings or ScoreSettings()
         preset = PRESETS[self.settings.preset]
         texts = texts_of(texts, "references")
-        tokens = list(map(preset.tokenize, texts))
+        tokens = list(map(lru_cache(None)(preset.tokenize), texts))
         if not any(tokens):
             raise InputError("there is nothing to score against: no reference has any text")
         if self.settings.cut_references and preset.cut:

@@ -13,6 +13,7 @@ from drg.decoding.session import Prompt
 from drg.decoding.workspace import Workspace
 from drg.hardware import dtype_of
 from drg.metrics.cider import Cider
+from drg.metrics.ngrams import Floats, Indices
 from drg.models.base import ReportModel
 from drg.settings import TrainSettings
 from drg.training.stage import Batch, Stage
@@ -34,6 +35,8 @@ class Scst:
         self.prompts = prompts
         self.targets = targets
         self.cider = Cider(targets)
+        self.reward = settings.reward
+        self.vocabulary = model.vocabulary
         self.drawing = model.rules(Greedy())
         self.greedy = model.rules(Greedy(trigram_penalty=settings.scst_penalty))
         self.frozen = model.predictor(dtype_of(settings.precision, model.device))
@@ -55,7 +58,7 @@ class Scst:
         drawn, log_probs = self.rollouts(prompts)
 
         samples = np.arange(len(prompts))
-        rewards = self.cider.score(
+        rewards = self._rewards(
             baselines + drawn,
             [self.targets[index] for index in batch.layout],
             np.concatenate([samples, samples.repeat(DRAWS)]),
@@ -64,6 +67,18 @@ class Scst:
         advantage = log_probs.new_tensor(reward - baseline.repeat(DRAWS))
         loss = -(advantage * log_probs).sum() / sum(map(len, drawn))
         return torch.cat([loss[None], loss.new_tensor([reward.mean(), baseline.mean()])])
+
+    def _rewards(
+        self, outputs: list[list[int]], targets: list[list[int]], partners: Indices
+    ) -> Floats:
+        if self.reward is None:
+            return self.cider.score(outputs, targets, partners)
+        end = self.vocabulary.end
+        hypotheses, references = (
+            self.vocabulary.decode([[token for token in ids if token != end] for ids in side])
+            for side in (outputs, targets)
+        )
+        return self.reward(hypotheses, [references[index] for index in partners])
 
 
 def scst_stage(

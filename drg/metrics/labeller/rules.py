@@ -23,7 +23,7 @@ _WORD = re.compile(r"[a-z]+|,")
 
 def label_all(reports: Iterable[str]) -> Floats:
     """[reports, 14]: 1 present, 0 absent, −1 uncertain, NaN not mentioned."""
-    return np.array([_label(report) for report in reports]).reshape(-1, len(LABELS))
+    return np.array(list(map(cache(_label), reports))).reshape(-1, len(LABELS))
 
 
 def _label(report: str) -> list[float]:

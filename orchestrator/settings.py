@@ -56,11 +56,15 @@ def flatten(
     stored = {s: set().union(*(trial.get(s, ()) for trial in trials)) for s in _SECTIONS}
     names = _flat_names((s, key) for s in stored for key in stored[s])
     # These are stored only when they are on. A plugin's loss is off at the weight 0.
-    off = {names[key]: default for key, default in _OFF.items()}
-    off |= {name: 0.0 for (s, key), name in names.items() if s == "train" and key.endswith("_loss")}
+    off = _OFF | {(s, key): 0.0 for s, key in names if s == "train" and key.endswith("_loss")}
+    defaults = {s: {names[key]: off[key] for key in off if key[0] == s} for s in _SECTIONS}
+
+    def filled(trial: Mapping[str, Settings]) -> dict[str, Value]:
+        sections = trial if with_defaults and "train" in trial else ()
+        return {name: value for s in sections for name, value in defaults[s].items()}
+
     return [
-        (off if with_defaults and "train" in trial else {})
-        | {names[s, key]: value for s in trial for key, value in trial[s].items()}
+        filled(trial) | {names[s, key]: value for s in trial for key, value in trial[s].items()}
         for trial in trials
     ]
 

@@ -55,3 +55,4 @@ class Paused(Exception):
 
     epochs: int
     score: float | None  # on validation, by the ranking metric
+    loss: float | None  # on validation

@@ -19,7 +19,7 @@ from drg.settings import Recipe
 from drg.training.denoising import denoising_first
 from drg.training.loop import fit
 from drg.training.muon import hidden_matrices
-from drg.training.records import VALIDATION, Paused, Progress, TrainingResult
+from drg.training.records import LOSS, VALIDATION, Paused, Progress, TrainingResult
 from drg.training.resume import ResumeFile
 from drg.training.scst import scst_stage
 from drg.training.step import Stepper
@@ -96,7 +96,9 @@ def train(
     history = fit(stepper, settings.seed, resume, on_progress, each_epoch, pause)
     if history.paused:
         figures = validator(_PAUSE_SAMPLES)() if validation else {}
-        raise Paused(history.epochs, figures.get(VALIDATION + stopping.score.metric))
+        raise Paused(
+            history.epochs, figures.get(VALIDATION + stopping.score.metric), figures.get(LOSS)
+        )
     checkpoint.save([model], recipe, Path(folder))
     return TrainingResult(
         curve=history.curve,

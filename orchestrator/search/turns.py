@@ -25,7 +25,7 @@ class SearchStore:
     def __init__(self, plan: Plan, models: ModelStore) -> None:
         assert plan.grid.space and plan.search
         self._plan, self._space, self._id = plan, plan.grid.space, plan.search.id
-        self._mode = "min" if plan.grid.score.ranking.lower_is_better else "max"
+        self._sign = -1 if plan.grid.score.ranking.lower_is_better else 1
         self._models, self._writer, self._store = models, models.writer, models.writer.store
         self._cells: dict[int, Cell] = {}  # by trial
         self._turns: dict[int, Turn] = {}  # each holds the claim on the model that it trains
@@ -76,10 +76,11 @@ class SearchStore:
         elif isinstance(result, Paused):
             from orchestrator.search.algorithms import survives
 
-            skipped = self._pauses(work.recipe).index(self._turns[job.number].pause)
-            rungs = [*trial.rungs, *[None] * (skipped - len(trial.rungs)), result.score]
+            rung = self._pauses(work.recipe).index(self._turns[job.number].pause)
+            skipped = [None] * (rung - len(trial.rungs))
+            rungs = [*trial.rungs, *skipped, (result.score, result.loss)]
             trial = replace(trial, epochs=result.epochs, score=result.score, rungs=rungs)
-            if not survives(trial, tried.values(), self._space.settings.rungs, self._mode):
+            if not survives(trial, tried.values(), self._space.settings.rungs, self._sign):
                 trial = replace(trial, state="stopped")
         elif isinstance(result, DivergedError):
             trial = replace(trial, state="stopped", error="its training diverged")
@@ -112,7 +113,7 @@ class SearchStore:
         from orchestrator.search.algorithms import suggestions  # which must follow Ray's start
 
         taken, bad = {self._cell(one) for one in tried.values() if one.point}, self._bad(tried)
-        points = suggestions(self._space, tried.values(), number, self._mode)
+        points = suggestions(self._space, tried.values(), number, self._sign)
         for point in islice(points, _ATTEMPTS):
             for cell in self._space.cells(point)[:1]:
                 if cell not in taken and _first_stage(cell) not in bad:

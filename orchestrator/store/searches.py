@@ -25,7 +25,7 @@ class Tried:
     model_id: str | None = None
     epochs: int = 0  # that it has trained
     score: float | None = None  # at its last rung, until it is done
-    rungs: Sequence[float | None] = ()
+    rungs: Sequence[Sequence[float | None] | None] = ()  # each one's score and loss, unless skipped
     trial_id: str | None = None  # once it has been a finalist
 
 

@@ -106,9 +106,10 @@ def test_keep_best_takes_cider_over_the_models_tokens(tmp_path):
 def test_a_paused_training_ends_as_an_undisturbed_one(tmp_path):
     run = partial(train, tiny.recipe(epochs=3), SAMPLES, validation=SAMPLES[:3])
     whole = run(tmp_path / "whole")
-    for epoch, score in zip((1, 2), figures(whole, "val_cider"), strict=False):
+    scores, losses = figures(whole, "val_cider"), figures(whole, "val_loss")
+    for epoch in (1, 2):
         with pytest.raises(Paused) as paused:
             run(tmp_path / "cut", state=tmp_path / "state", pause=epoch)
-        assert paused.value == Paused(epoch, score)
+        assert paused.value == Paused(epoch, scores[epoch - 1], losses[epoch - 1])
     assert run(tmp_path / "cut", state=tmp_path / "state", pause=3).curve == whole.curve
     assert folder_digest(tmp_path / "cut") == folder_digest(tmp_path / "whole")

@@ -40,26 +40,28 @@ def searching(folder, trials, train=TRAIN, decode=DECODE, **more):
     return write_grid(folder, **sections | more)
 
 
-def trial(number, *rungs, **more):
-    return Tried("id", number, {"train.lr": 1e-3}, {}, rungs=rungs, **more)
+def trial(number, *scores, loss=1.0, **more):
+    return Tried("id", number, {}, {}, rungs=[(score, loss) for score in scores], **more)
 
 
-@pytest.mark.parametrize(("mode", "kept"), [("max", [5, 6]), ("min", [1, 2])])
-def test_the_best_third_passes_a_rung(mode, kept):
+@pytest.mark.parametrize(("sign", "kept"), [(1, [4.5, 5.5, 6.5]), (-1, [0.5, 1.5, 2.5])])
+def test_the_best_third_passes_a_rung(sign, kept):
     others = [trial(n, 9 - n, n) for n in range(1, 7)] + [trial(7, 100)]
-    passed = [n for n in range(1, 7) if survives(trial(8, 0, n), others, 2, mode)]
-    assert passed == kept
-    assert survives(trial(8, -1), [], 2, mode)
+    scores = [n + 0.5 for n in range(7)]
+    assert [x for x in scores if survives(trial(8, 0, x), others, 2, sign)] == kept
+    assert survives(trial(8, -1), [], 2, sign)
+    tied = [trial(1, 1e-9, loss=2), trial(2, 0, loss=3)]
+    assert [survives(trial(3, 0, loss=x), tied, 2, sign) for x in (1, 4)] == [True, False]
 
 
-@pytest.mark.parametrize(("mode", "best"), [("max", 3e-2), ("min", 1e-4)])
-def test_suggestions_follow_the_scores(tmp_path, mode, best):
+@pytest.mark.parametrize(("sign", "best"), [(1, 3e-2), (-1, 1e-4)])
+def test_suggestions_follow_the_scores(tmp_path, sign, best):
     space = load_grid(searching(tmp_path, 30)).space
     tried = [
         replace(trial(n, state="done", score=lr), point={"train.lr": lr})
         for n, lr in enumerate(1e-4 * 300 ** (i / 20) for i in range(20))
     ]
-    rates = sorted(next(suggestions(space, tried, n, mode))["train.lr"] for n in range(21, 26))
+    rates = sorted(next(suggestions(space, tried, n, sign))["train.lr"] for n in range(21, 26))
     assert 1 / 4 < rates[2] / best < 4
 
 

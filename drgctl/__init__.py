@@ -5,7 +5,7 @@ A frame has the columns of its command's `--format json`, and the keywords are i
 
 from drg import __version__
 from drgctl.queueing import cancel, logs, serve, submit, wait
-from drgctl.reading import compare, leaderboard, report, samples, sql, status, sweeps, table
+from drgctl.reading import compare, leaderboard, report, samples, search, sql, status, sweeps, table
 from drgctl.reviewing import read_review, review
 from drgctl.running import export, generate, import_scores, rescore, score, sweep
 
@@ -24,6 +24,7 @@ __all__ = [
     "review",
     "samples",
     "score",
+    "search",
     "serve",
     "sql",
     "status",

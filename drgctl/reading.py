@@ -13,6 +13,7 @@ from orchestrator.results.display import pivot_table
 from orchestrator.results.leaderboard import leaderboard as read_leaderboard
 from orchestrator.results.paper import paper_table, parse_row
 from orchestrator.results.samples import samples as read_samples
+from orchestrator.results.search import find_search
 from orchestrator.results.trials import Query
 from orchestrator.results.typesetting import typeset
 from orchestrator.store.status import overview, statuses
@@ -138,6 +139,12 @@ def sql(query: str, *, db: PathLike | None = None) -> pd.DataFrame:
     """One query of the store's views. It cannot write."""
     with opened(db) as store, read_only(store, query) as (columns, rows):
         return pd.DataFrame(list(rows), columns=columns)
+
+
+def search(sweep: str | None = None, *, db: PathLike | None = None) -> pd.DataFrame:
+    """What a sweep's search has tried, with the validation scores."""
+    with opened(db) as store:
+        return find_search(store, sweep)
 
 
 def sweeps(*, db: PathLike | None = None) -> pd.DataFrame:

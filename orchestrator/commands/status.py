@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -78,6 +78,9 @@ def _row(status: SweepStatus, style: str) -> dict[str, Any]:
 def _details(status: SweepStatus) -> Iterator[str]:
     if status.submission and "error" in status.submission.outcome:
         yield from f"{status.name} failed: {status.submission.problem}".splitlines()
+    if counts := Counter(trial.state for trial in status.search):
+        states = ", ".join(f"{count} {state}" for state, count in counts.items())
+        yield f"{status.name}: search trials: {states}"
     for model in status.models:
         if model.state == "running":
             where = ""
@@ -87,11 +90,12 @@ def _details(status: SweepStatus) -> Iterator[str]:
                 )
                 where = f", step {point['step']:,} of {point['steps']:,}, {figures}".rstrip(", ")
             yield f"{status.name}: model {model.id[:8]} is training{where}"
-    for kind, items in (("model", status.models), ("trial", status.trials)):
+    for kind, items in status.by_kind().items():
         failed = defaultdict(list)
         for item in items:
             if item.state == "failed":
                 failed[item.error or ""].append(item.id)
         for error, (first, *rest) in failed.items():
             others = f" and {len(rest)} more" if rest else ""
-            yield from f"{status.name}: {kind} {first[:8]}{others} failed: {error}".splitlines()
+            which = f"{kind.replace('_', ' ')} {first[:8]}{others}"
+            yield from f"{status.name}: {which} failed: {error}".splitlines()

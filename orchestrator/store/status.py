@@ -1,7 +1,7 @@
 """How far each sweep has got."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, select
 
 from drg.errors import InputError, suggest
+from orchestrator.store import searches
 from orchestrator.store.database import reads
 from orchestrator.store.lineage import with_parts
 from orchestrator.store.liveness import live_drivers
@@ -47,15 +48,22 @@ class SweepStatus:
     trials: list[Item]
     submission: Submission | None = None  # unless `drgctl sweep` has run it since
     server: Server | None = None
+    search: Sequence[Item] = ()  # its trials, with their numbers as ids
+    has_finalists: bool = False
 
     @property
     def state(self) -> str:
-        left = {trial.state for trial in self.trials} - {"done"}
+        left = {trial.state for trial in (*self.trials, *self.search)} - set(searches.ENDED)
+        if self.search and not (self.has_finalists or left):
+            left = {"queued" if any(one.state == "done" for one in self.search) else "failed"}
         if self.live:
             return "running"
         if self.submission and self.submission.state != "finished":
             return self.submission.state
         return "finished" if not left else "failed" if left == {"failed"} else "stopped"
+
+    def by_kind(self) -> dict[str, Sequence[Item]]:
+        return {"model": self.models, "trial": self.trials, "search_trial": self.search}
 
     def summary(self) -> dict[str, Any]:
         """Its row in the list of sweeps."""
@@ -72,11 +80,13 @@ class SweepStatus:
         """Its trials and models in each state, and their errors."""
         errors = [
             {f"{kind}_id": item.id, "error": item.error}
-            for kind, items in (("model", self.models), ("trial", self.trials))
+            for kind, items in self.by_kind().items()
             for item in items
             if item.state == "failed"
         ]
         trained = {f"models_{state}": count for state, count in _tally(self.models).items()}
+        if self.search:
+            trained |= {f"search_{k}": n for k, n in _tally(self.search, searches.STATES).items()}
         row = {"sweep": self.name, "state": self.state, **_tally(self.trials)}
         if not (submission := self.submission):
             return row | trained | {"errors": errors}
@@ -90,9 +100,9 @@ class SweepStatus:
         return row | trained | queued | {"errors": errors}
 
 
-def _tally(items: Collection[Item]) -> dict[str, int]:
+def _tally(items: Collection[Item], states: Sequence[str] = STATES) -> dict[str, int]:
     counts = Counter(item.state for item in items)
-    return {state: counts[state] for state in STATES}
+    return {state: counts[state] for state in states}
 
 
 def _local(time: datetime) -> datetime:
@@ -146,7 +156,11 @@ def _statuses(db: Connection) -> list[SweepStatus]:
     found = []
     for sweep in db.execute(select(sweeps).order_by(-sweeps.c.turn)).all():
         listed = select(sweep_trials.c.trial_id).filter_by(sweep=sweep.name).where(LISTED)
-        used = select(trials.c.model_id).where(trials.c.id.in_(listed))
+        search_id, size = searches.read_search(db, sweep.name)
+        tried = searches.read_tried(db, search_id, size)
+        wanted = [one.model_id for one in tried.values() if one.state in ("queued", "done")]
+        decoded = models.c.id.in_(select(trials.c.model_id).where(trials.c.id.in_(listed)))
+        used = select(models.c.id).where(decoded | models.c.id.in_(wanted)).correlate(None)
         submission = submitted.get(sweep.name)
         if submission and submission.ended_at and submission.ended_at < sweep.started_at:
             submission = None
@@ -158,7 +172,13 @@ def _statuses(db: Connection) -> list[SweepStatus]:
         ]
         trained = items(models, with_parts(used), models.c.progress)
         about = sweep.name, sweep.metric, _local(sweep.started_at), running
-        found.append(SweepStatus(*about, trained, own, submission))
+        search = []
+        for number in range(1, size + 1):
+            one = tried.get(number) or searches.Tried(search_id, number, {}, {})
+            state = "running" if searches.job_id(search_id, number) in claimed else one.state
+            search.append(Item(str(number), state, one.error))
+        chosen = not {one.trial_id for one in tried.values()}.isdisjoint(one.id for one in own)
+        found.append(SweepStatus(*about, trained, own, submission, None, search, chosen))
     return found
 
 

@@ -6,6 +6,7 @@ from itertools import count
 
 import pytest
 
+import drgctl as api
 from orchestrator.cluster.environment import EVERYWHERE, LOOPBACK, variables
 from orchestrator.grid import load_grid
 from orchestrator.store.searches import Tried
@@ -85,6 +86,9 @@ def test_a_search_tests_only_its_finalists_resumes_and_grows(tmp_path, on_worker
     assert best["score"] in [pytest.approx(row["rouge_l"]) for row in board]
     assert decoded[:-2] == [board[0]["n"]] * len(done)
     assert not list((tmp_path / "drg-runs" / "unfinished").iterdir())
+    [status] = rows("", "status")
+    assert (status["state"], status["search_stopped"]) == ("finished", 6 - len(done))
+    assert list(api.search()["lr"]) == [one["lr"] for one in tried]
     drgctl("", "report")
     assert "A stopped trial has the score" in (tmp_path / "report.html").read_text()
     assert "All are stored" in sweep(grid)
@@ -102,6 +106,7 @@ def test_a_search_tests_only_its_finalists_resumes_and_grows(tmp_path, on_worker
     monkeypatch.setattr(Dispatcher, "finish", cut_off)
     grid = searching(tmp_path, 6, train=TRAIN | {"seed": [0, 1]})
     drgctl(db, "sweep", "--grid", grid, exit_code=130)
+    assert rows(db, "status")[0]["state"] == "stopped"
     monkeypatch.setattr(Dispatcher, "finish", finish)
     drgctl(db, "sweep", "--grid", grid)
     assert rows(db, "search") == tried
@@ -146,6 +151,8 @@ def test_a_diverged_trial_is_stopped_and_a_failed_one_is_run_again(tmp_path, on_
         1e30: "stopped",
         1e-2: "failed",
     }
+    assert "ZeroDivisionError" in drgctl("", "status").stdout
+    assert rows("", "status")[0]["state"] == "failed"
     sweep(grid)
     assert on_workers[1] == ["search", "decode"]
     sweep(write_grid(tmp_path / "other", name="other", train={"epochs": 1}, decode=DECODE))

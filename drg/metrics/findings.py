@@ -37,6 +37,13 @@ def outcomes(found: Floats, true: Floats) -> Floats:
     return np.column_stack([said & there, said & ~there, ~said & there]).astype(np.float64)
 
 
+def abnormalities(found: Floats) -> tuple[int, int]:
+    """From `outcomes`, how many the outputs name, and how many the references do."""
+    diseases = slice(LABELS.index("Support Devices"))  # it and No Finding come last
+    hits, inventions, misses = found.sum(0).reshape(3, -1)[:, diseases].sum(1)
+    return int(hits + inventions), int(hits + misses)
+
+
 def f1_scores(sums: Floats, labels: slice | list[int] = slice(None)) -> Floats:
     """Macro and micro F1 from summed `outcomes`. A label without support scores 0, and counts."""
     hits, inventions, misses = (part[..., labels] for part in np.split(sums, 3, axis=-1))

@@ -16,6 +16,7 @@ from orchestrator.report import charts, selection, tables
 from orchestrator.report.browser import browser
 from orchestrator.report.decoders import compare_decoders
 from orchestrator.report.drawing import Drawing, draw
+from orchestrator.report.findings import findings
 from orchestrator.report.losses import losses
 from orchestrator.report.search import search
 from orchestrator.results import formatting
@@ -75,6 +76,7 @@ def _build(store: Store, query: Query, samples: int) -> tuple[str, dict[str, Dra
     decoders = compare_decoders(store, ranking)
     wanted = {
         "scores": charts.scores(ranking),
+        "findings": findings(store, ranking),
         "beta": charts.beta(store, ranking),
         "rho": charts.rho(store, ranking, decoders),
         "repetition": charts.repetition(ranking),

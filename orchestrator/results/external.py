@@ -17,7 +17,7 @@ from drg.metrics import (
     tokenize,
 )
 from orchestrator.output import note
-from orchestrator.results.flags import raised_flags
+from orchestrator.results.flags import names_too_little, raised_flags
 from orchestrator.store import Store, files, imported, queries, writing
 from orchestrator.store.records import SplitResult
 from workers.jobs.score import Scores
@@ -114,4 +114,7 @@ def _row(pairs: PairedTexts, scores: Scores) -> dict[str, Any]:
     for column in list(row)[1:]:
         row[f"{column}_low"], row[f"{column}_high"] = bounds.get(column) or (None, None)
     row |= asdict(scores.health) if scores.health else {}
-    return row | {"flags": " ".join(raised_flags(row)), "signature": scores.signature}
+    flags = raised_flags(row)
+    if "findings" in scores.statistics and names_too_little(scores.statistics["findings"]):
+        flags.append("no_abnormality")
+    return row | {"flags": " ".join(flags), "signature": scores.signature}

@@ -6,6 +6,8 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from drg.metrics import Health
+from drg.metrics.findings import abnormalities
+from drg.metrics.ngrams import Floats
 
 HEALTH = [spec.name for spec in fields(Health)]
 COUNTS = [spec.name for spec in fields(Health) if spec.type is int]
@@ -13,6 +15,7 @@ COUNTS = [spec.name for spec in fields(Health) if spec.type is int]
 _COLLAPSED = 0.1  # of the references' variety
 _RUNAWAY = 1.5  # times the references' length
 _LOOPING = 0.2  # of an output's trigrams; real reports repeat under 3% of theirs
+_ALMOST_NONE = 10  # abnormalities in the references, for each that the outputs name
 
 
 class Mark(NamedTuple):
@@ -37,6 +40,7 @@ FLAGS = {
     "collapsed": Flag("C", "collapsed to few distinct outputs"),
     "runaway": Flag("R", "runaway length"),
     "looping": Flag("L", "looping: over a fifth of its trigrams are repeats"),
+    "no_abnormality": Flag("N", "names almost no abnormality"),
     "no_better_than_baseline": Flag("B", "does not beat a baseline"),
     "ignores_input": Flag("I", "not significantly better than its own outputs shuffled"),
     "mixed_weights": Flag("W", "its model was rebuilt, and its trials used different weights"),
@@ -53,6 +57,12 @@ def health_flags(figures: Mapping[str, Any]) -> dict[str, Any]:
         "runaway": figures["length_ratio"] > _RUNAWAY,
         "looping": figures["repeated_trigrams"] > _LOOPING,
     }
+
+
+def names_too_little(outcomes: Floats) -> bool:
+    """From the statistics of `findings`. A few references may have too little to name."""
+    named, there = abnormalities(outcomes)
+    return there >= _ALMOST_NONE * max(1, named)
 
 
 def raised_flags(figures: Mapping[str, float | None]) -> list[str]:

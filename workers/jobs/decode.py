@@ -44,6 +44,10 @@ class Decode(Job[Checkpoint, TrialOutputs]):
         return cls(key, model, settings)
 
     @property
+    def model_id(self) -> str:
+        return self.model.id
+
+    @property
     def needs(self) -> tuple[str, ...]:
         return (self.model.id, self.model.features.id) if self.model.features else (self.model.id,)
 
@@ -73,9 +77,15 @@ class Decode(Job[Checkpoint, TrialOutputs]):
     def generate(
         self, context: Context, checkpoint: Checkpoint, samples: Sequence[Sample]
     ) -> "Generation":
-        generator = context.memory.get(checkpoint, lambda: _load(checkpoint))
+        generator = context.memory.get(checkpoint, lambda: self._load(checkpoint))
         features = self.model.features
         return generator.run(samples, self.settings, features.open(context) if features else None)
+
+    def _load(self, checkpoint: Checkpoint) -> "Generator":
+        from drg.generator import load
+
+        with checkpoints.fetch(checkpoint.location, checkpoint.weights) as folder:
+            return load(folder, pretrained=self.model.recipe.model.weights)
 
 
 def joined(data: Dataset) -> list[Sample]:
@@ -86,10 +96,3 @@ def joined(data: Dataset) -> list[Sample]:
 def by_split(data: Dataset, answers: Sequence[T]) -> dict[str, list[T]]:
     rest = iter(answers)
     return {name: list(islice(rest, len(samples))) for name, samples in data.splits.items()}
-
-
-def _load(checkpoint: Checkpoint) -> "Generator":
-    from drg.generator import load
-
-    with checkpoints.fetch(checkpoint.location, checkpoint.weights) as folder:
-        return load(folder)

@@ -34,16 +34,19 @@ class Turns(NamedTuple):
         return cls(opening, "\n", "\n\n", "\n")
 
     @classmethod
-    def of_chat(cls, owner: Any, images: int | None = None) -> Self:
-        """From a tokenizer's template or, with a number of `images`, from a processor's."""
+    def of_chat(
+        cls, tokenizer: Any, template: str | None = None, images: int | None = None
+    ) -> Self:
+        """From the tokenizer's own template or, with a number of `images`, from a processor's."""
 
         def around(count: int) -> list[str]:
             messages = [
                 {"role": ("user", "assistant")[number % 2], "content": content(number)}
                 for number in range(count)
             ]
-            text: str = owner.apply_chat_template(
+            text: str = tokenizer.apply_chat_template(
                 messages,
+                chat_template=template,
                 tokenize=False,
                 add_generation_prompt=count % 2 == 1,
                 enable_thinking=False,

@@ -60,7 +60,7 @@ class Viewer:
 
     def turns(self, images: int = 0) -> Turns:
         if self.processor.chat_template:
-            return Turns.of_chat(self.processor, images)
+            return Turns.of_chat(self.processor.tokenizer, self.processor.chat_template, images)
         return Turns(str(getattr(self.processor, "image_token", "")) * images, "\n", "\n\n", "")
 
     def prompts(self, samples: Sequence[Sample], prompter: Prompter) -> tuple[list[Prompt], int]:

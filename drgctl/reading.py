@@ -25,6 +25,7 @@ def leaderboard(
     *,
     metric: str | None = None,
     split: str = "test",
+    slice: str | None = None,  # noqa: A002
     signature: str | None = None,
     where: Conditions = (),
     group_by: Names = (),
@@ -42,6 +43,7 @@ def leaderboard(
         sweep=sweep,
         metric=metric,
         split=split,
+        slice=slice,
         signature=signature,
         where=conditions(where),
         group_by=names(group_by),
@@ -80,13 +82,19 @@ def compare(
     sweep: str | None = None,
     metric: str | None = None,
     split: str = "test",
+    slice: str | None = None,  # noqa: A002
     signature: str | None = None,
     where: Conditions = (),
     db: PathLike | None = None,
 ) -> pd.DataFrame:
     """A minus B, tested on every metric; or with `samples`, that many which differ most."""
     query = Query(
-        sweep=sweep, metric=metric, split=split, signature=signature, where=conditions(where)
+        sweep=sweep,
+        metric=metric,
+        split=split,
+        slice=slice,
+        signature=signature,
+        where=conditions(where),
     )
     with opened(db) as store:
         found = comparison.compare(store, a, b, query)

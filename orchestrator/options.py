@@ -52,10 +52,15 @@ metric_option = click.option(
 )
 split_option = click.option(
     "--split",
-    type=click.Choice(["test", "val"]),
+    metavar="NAME",
     default="test",
     show_default=True,
-    help="The evaluation split.",
+    help="test, val, or an external set's name.",
+)
+slice_option = click.option(
+    "--slice",
+    metavar="NAME[=VALUE]",
+    help="Score a part of the split: normal, abnormal, or by a column of data.slices.",
 )
 where_option = click.option(
     "--where",

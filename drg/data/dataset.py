@@ -3,12 +3,13 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from drg.data.rows import in_bulk
 from drg.data.samples import SPLITS, Sample
+from drg.data.slices import Slices
 from drg.data.splitting import input_of
 
 
@@ -22,11 +23,29 @@ class Dataset:
     # The format and the columns that were read, keyed like a grid's `data` section.
     columns: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    # Neither of these is in `digests`, so adding one renames no work.
+    external: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)  # other test sets
+    slices: Mapping[str, Slices] = field(default_factory=dict)  # by split or external set
+    asked: str | None = None  # the external set that stands in for `splits`
 
     @property
     def splits(self) -> dict[str, tuple[Sample, ...]]:
-        """The splits that are scored."""
+        """The splits that a trial writes its outputs for, all at once."""
+        if self.asked:
+            return {self.asked: self.external[self.asked]}
         return {name: getattr(self, name) for name in ("val", "test") if getattr(self, name)}
+
+    @property
+    def scored(self) -> dict[str, tuple[Sample, ...]]:
+        """Validation, the test split and the external sets."""
+        return replace(self, asked=None).splits | dict(self.external)
+
+    def asking(self, external: str) -> Self:
+        return replace(self, asked=external)
+
+    @cached_property
+    def external_digests(self) -> dict[str, str]:
+        return {name: _digest(samples, named=True) for name, samples in self.external.items()}
 
     @property
     def has_images(self) -> bool:
@@ -51,7 +70,7 @@ class Dataset:
 
     def describe(self) -> str:
         """What was read and chosen, in a few lines for the user."""
-        splits = {"train": self.train, **self.splits, "unlabelled": self.unlabelled}
+        splits = {"train": self.train, **self.scored, "unlabelled": self.unlabelled}
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in splits.items() if split)
         left_out = "".join(f" Left out {n:,}: {reason}." for reason, n in self.left_out.items())
         lines = [f"Data ({self.columns.get('format')}): {sizes}.{left_out}"]
@@ -59,7 +78,7 @@ class Dataset:
         if columns := ", ".join(read):
             lines.append(f"Read {columns}.")
         lines += self.notes
-        counts = {name: sum(self.seen(split)) for name, split in self.splits.items()}
+        counts = {name: sum(self.seen(split)) for name, split in self.scored.items()}
         if seen := [f"{n:,} of {len(splits[k]):,} {k}" for k, n in counts.items() if n]:
             lines.append(f"Also in the training split, under other ids: {', '.join(seen)} inputs.")
         return "\n".join(lines)

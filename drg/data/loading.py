@@ -1,13 +1,15 @@
 """From a grid's `data` section to a data set: read, checked and split."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from drg.data import rows as checking
 from drg.data.dataset import Dataset
+from drg.data.external import blaming, external_settings
 from drg.data.formats.base import Contents, Format
 from drg.data.inputs import read_inputs
 from drg.data.names import STUDIES, among
@@ -15,7 +17,14 @@ from drg.data.parsing import kind_of
 from drg.data.rows import Row
 from drg.data.samples import SPLITS, Sample
 from drg.data.settings import DataSettings
-from drg.data.splitting import normalised, refuse_shared_patients, refuse_shared_rows, split
+from drg.data.slices import slices_of
+from drg.data.splitting import (
+    input_of,
+    normalised,
+    refuse_shared_patients,
+    refuse_shared_rows,
+    split,
+)
 from drg.data.tables import NONE
 from drg.errors import InputError
 
@@ -24,12 +33,18 @@ from drg.errors import InputError
 def load(settings: DataSettings, folder: Path = Path()) -> Dataset:
     """Relative paths start at `folder`."""
     assert isinstance(settings, Format), "DataSettings.build gives a format"
-    paths = _locate(settings, folder)
-    if "images" in paths:
-        settings = replace(settings, images=str(paths.pop("images")))
+    given, (settings, paths) = settings, _locate(settings, folder)
     left_out: Counter[str] = Counter()
     keys = [key for key in SPLITS if key in paths] or ["path"]
-    files = {key: _read(settings, paths.get(key, folder.resolve()), left_out) for key in keys}
+    # Slices are of what is scored, so a training file need not have their columns.
+    unsliced = settings.take(vars(settings) | {"slices": ()})
+    files = {
+        key: _read(
+            unsliced if key == "train" else settings, paths.get(key, folder.resolve()), left_out
+        )
+        for key in keys
+    }
+    read = [row for file in files.values() for row in file.rows] if settings.external else []
     grouping = _settle_groups(settings, files)
     splits = _splits(settings, {key: list(file.rows) for key, file in files.items()}, left_out)
     refuse_shared_patients(splits, f", or set data.group to {NONE}" if grouping else "")
@@ -38,16 +53,63 @@ def load(settings: DataSettings, folder: Path = Path()) -> Dataset:
     refuse_shared_rows(limited, samples)
     first = files[keys[0]]
     columns = {"format": settings.name, **first.columns}
+    notes = [*grouping, *first.notes]
+    slices = slices_of({name: limited[name] for name in ("val", "test")})
+    external = {}
+    # Groups of one were dropped, but another file may still have those patients.
+    patients = {row._replace(group=None): row for row in read}
+    fitted = {name: [patients.get(row, row) for row in limited[name]] for name in ("train", "val")}
+    for name, section in (settings.external or {}).items():
+        with blaming(name):
+            rows, lines = _external(external_settings(given, section), folder, name)
+            external[name] = checking.to_samples(rows)
+            _check_external(name, fitted | {name: rows}, samples | external)
+            slices |= slices_of({name: rows})
+        notes += lines
     unlabelled: tuple[Sample, ...] = ()
     if path := paths.get("unlabelled"):
-        scored = [*splits["val"], *splits["test"]]
+        scored = [*splits["val"], *splits["test"], *chain.from_iterable(external.values())]
         unlabelled = _unlabelled(path, settings, columns, scored, left_out)
-    notes = [*grouping, *first.notes]
     train, val, test = samples.values()
-    return Dataset(train, val, test, dict(left_out), unlabelled, columns, notes)
+    return Dataset(train, val, test, dict(left_out), unlabelled, columns, notes, external, slices)
 
 
-def _locate(settings: Format, folder: Path) -> dict[str, Path]:
+def _external(settings: Format, folder: Path, name: str) -> tuple[list[Row], list[str]]:
+    """All its rows, or its test split if it has a fixed one; and what to tell the user."""
+    settings, paths = _locate(settings, folder)
+    left_out: Counter[str] = Counter()
+    contents = _read(settings, paths.get("path", folder.resolve()), left_out)
+    if (limit := settings.limit or {}).keys() - {"test"}:
+        raise settings.error("limit", "takes only test here, as in {test: 200}")
+    rows = [row for row in contents.rows if row.split in (None, "test")][: limit.get("test")]
+    counts = "".join(f" Left out {n:,}: {reason}." for reason, n in left_out.items())
+    if not rows:
+        raise settings.error("path", f"gives no test samples; check the columns.{counts}")
+    read = [f"{key} from {' + '.join(names)}" for key, names in contents.columns.items()]
+    read += [f"the slice {column}" for column, _ in rows[0].slices]
+    return rows, [f"{name}: read {', '.join(read) or settings.name}.{counts}", *contents.notes]
+
+
+def _check_external(
+    name: str, rows: Mapping[str, Sequence[Row]], samples: Mapping[str, Sequence[Sample]]
+) -> None:
+    """Against the splits that a model is fitted and chosen on."""
+    for split_name in ("train", "val"):
+        pair = {key: rows[key] for key in (split_name, name)}
+        refuse_shared_patients(pair, ", or prefix the ids if each site numbers its own")
+        refuse_shared_rows(pair, samples)
+    own, train = samples[name], samples["train"]
+    if any(s.source for s in train) and not any(s.source for s in own):
+        raise Format.error("source", "is missing; models were trained to read that text")
+    # As when another site's file names are looked up in the training data's folder.
+    known = {input_of(s) for s in (*train, *samples["val"]) if s.images}
+    if 2 * (shared := sum(input_of(s) in known for s in own)) > len(own):
+        problem = f"gives {shared:,} of {len(own):,} studies the images of train or val rows"
+        raise Format.error("images", f"{problem}; name this set's own folder")
+
+
+def _locate(settings: Format, folder: Path) -> tuple[Format, dict[str, Path]]:
+    """The settings with their folder of images resolved, and their files by key."""
     paths = {}
     for key in ("path", *SPLITS, "unlabelled", "images"):
         if (name := getattr(settings, key)) is not None:
@@ -56,7 +118,9 @@ def _locate(settings: Format, folder: Path) -> dict[str, Path]:
                 raise settings.error(key, f"names nothing: looked for {path}")
     if settings.is_built_in() and (files := [p for key, p in paths.items() if key != "images"]):
         settings.file_options.refuse_unused({kind_of(path) or "delimited" for path in files})
-    return paths
+    if "images" in paths:
+        settings = replace(settings, images=str(paths.pop("images")))
+    return settings, paths
 
 
 def _read(settings: Format, path: Path, left_out: Counter[str]) -> Contents:
@@ -148,7 +212,7 @@ def _unlabelled(
     path: Path,
     settings: Format,
     columns: dict[str, Any],
-    scored: Sequence[Row],
+    scored: Sequence[Row | Sample],
     left_out: Counter[str],
 ) -> tuple[Sample, ...]:
     """The file's sources, without those that a model will be scored on."""

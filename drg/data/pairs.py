@@ -33,7 +33,10 @@ def read_pairs(
     group_column: str | None = None,
     split: str = "test",
 ) -> PairedTexts:
-    """`split` picks from an annotation.json."""
+    """`split` picks from an annotation.json. That of an external set gives its test split."""
+    if split == "train":
+        raise InputError("the training split is not scored; give val, test or an external set")
+    split = "val" if split == "val" else "test"
     left, output = open_texts(
         hypotheses, options, names.HYPOTHESIS, split, hypothesis_column, id_column
     )

@@ -27,6 +27,7 @@ class Row(NamedTuple):
     split: str | None = None  # if the data fixes it: train, val or test
     place: str = ""  # within the file, for messages
     key: str | None = None  # what tells a row without an id from those of other files
+    slices: tuple[tuple[str, str], ...] = ()  # columns' names, with its values
     columns: Named = ()  # those that the source joins, for a prompt that names them
 
 
@@ -69,6 +70,17 @@ def table_rows(
 def named(names: Sequence[str], texts: Iterable[str]) -> Named:
     """A source's columns. A single one is the source itself, and is not kept twice."""
     return tuple(zip(names, texts, strict=True)) if len(names) > 1 else ()
+
+
+def with_slices(rows: list[Row], table: TableFile, names: Sequence[str]) -> list[Row]:
+    if not names:
+        return rows
+    names = list(dict.fromkeys(names))
+    columns = [table.values(table.require("slices", name)) for name in names]
+    return [
+        row._replace(slices=tuple(zip(names, cells, strict=True)))
+        for row, *cells in zip(rows, *columns, strict=True)
+    ]
 
 
 def column_names(table: TableFile, **chosen: Sequence[int] | int | None) -> dict[str, list[str]]:

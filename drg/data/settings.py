@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import Field
+from dataclasses import Field, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -34,6 +34,9 @@ class DataSettings(Choice):
     limit: Mapping[str, int] | None = None
     images: str | None = None
     missing_images: str = setting("refuse", choices=("refuse", "skip"))
+    external: Mapping[str, Mapping[str, Any]] | None = None
+    # Of an external set: the keys that it has from the grid's own section.
+    inherited: frozenset[str] | None = field(default=None, repr=False)
 
     @classmethod
     def build(cls, given: Mapping[str, Any]) -> Self:
@@ -76,7 +79,15 @@ class DataSettings(Choice):
             return names
         if spec.name in ("split", "limit"):
             return value if value is None else self._by_split(spec.name, value)
+        if spec.name == "external":
+            return value if value is None else self._sections(value)
         return super()._checked(spec, value)
+
+    def _sections(self, value: Any) -> dict[str, Any]:
+        if not (isinstance(value, Mapping) and all(isinstance(v, Mapping) for v in value.values())):
+            problem = "must give each set a name and a section, as in {site-b: {path: b.csv}}"
+            raise self.error("external", problem)
+        return {str(name): dict(section) for name, section in value.items()}
 
     def _by_split(self, key: str, value: Any) -> dict[str, Any]:
         example = "{train: 0.8, test: 0.2}" if key == "split" else "{train: 2000, test: 200}"

@@ -66,9 +66,9 @@ def refuse_shared_rows(
         name: {
             row.key or row.id: (row, s) for row, s in zip(rows[name], samples[name], strict=True)
         }
-        for name in SPLITS
+        for name in rows
     }
-    for first, second in combinations(SPLITS, 2):
+    for first, second in combinations(rows, 2):
         shared = [
             (named[first][key], own) for key, own in named[second].items() if key in named[first]
         ]

@@ -31,6 +31,12 @@ def label(reports: Iterable[str]) -> "DataFrame":
     return DataFrame(label_all(texts_of(reports, "reports")), index, list(LABELS))
 
 
+def normality(reports: Iterable[str]) -> list[str]:
+    """A report is normal if it has the label No Finding, and else abnormal."""
+    flags = label_all(reports)[:, LABELS.index("No Finding")] == 1
+    return ["normal" if flag else "abnormal" for flag in flags]
+
+
 def outcomes(found: Floats, true: Floats) -> Floats:
     """[samples, 3 × labels]: hits, inventions, then misses. Uncertain counts as present."""
     said, there = np.abs(found) == 1, np.abs(true) == 1

@@ -138,7 +138,7 @@ def _units(groups: Sequence[Hashable | None]) -> Indices:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=64)  # a size for each split, and each level of its slices
 def _weights(units: int) -> NDArray[np.uint8]:
     """[1 + RESAMPLES, units]: how often each unit is taken. The first row takes each once."""
     # Stored draws stay paired with new ones: only RandomState promises an unchanging stream.

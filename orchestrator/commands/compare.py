@@ -16,6 +16,7 @@ from orchestrator.output import DATA_STYLES, Cell, print_caption, print_passages
 @options.where_option
 @options.metric_option
 @options.split_option
+@options.slice_option
 @options.signature_option
 @click.option(
     "--samples",
@@ -55,6 +56,7 @@ def command(a: str, b: str, samples: int | None, style: str, db: str | None, **g
 
     rows = [
         [
+            *([test.slice, test.n] if given["slice"] else []),
             formatting.title(test.metric),
             *(formatting.number(score, 4) for score in (test.a, test.b)),
             Cell(f"{test.delta:+.4f}", number=True),
@@ -63,7 +65,8 @@ def command(a: str, b: str, samples: int | None, style: str, db: str | None, **g
         ]
         for test in found.tests.itertuples()
     ]
-    print_rows(["metric", "A", "B", "difference", "95% CI", "p"], rows, style)
+    part = ["slice", "n"] if given["slice"] else []
+    print_rows([*part, "metric", "A", "B", "difference", "95% CI", "p"], rows, style)
     caption = [
         f"A is {a}: {', '.join(key[:8] for key in found.a.index)}",
         f"B is {b}: {', '.join(key[:8] for key in found.b.index)}",

@@ -15,7 +15,7 @@ from orchestrator.output import note
 @options.sweep_option
 @click.option(
     "--split",
-    type=click.Choice(["test", "val"]),
+    metavar="NAME",
     help="The split, if FILE has no column split. Default: test.",
 )
 @click.option("--id-column", metavar="NAME", help="The samples' ids. Default: a usual name.")

@@ -14,6 +14,7 @@ from orchestrator.output import note, print_records
 @options.sweep_option
 @options.metric_option
 @options.split_option
+@options.slice_option
 @options.signature_option
 @options.where_option
 @click.option(

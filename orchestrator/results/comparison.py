@@ -8,6 +8,7 @@ from drg.errors import InputError
 from orchestrator.output import note
 from orchestrator.results.naming import find_scores, find_system
 from orchestrator.results.samples import read_samples, sample_scores
+from orchestrator.results.slices import sliced
 from orchestrator.results.systems import Draws
 from orchestrator.results.trials import Query, metric_name, metrics_of, version_warnings
 from orchestrator.store import Store, queries
@@ -19,10 +20,11 @@ class Comparison:
     b: pd.DataFrame
     tests: pd.DataFrame  # for each metric that both have: a, b, delta, its low and high, and p
     metric: str  # by which samples differ
+    positions: list[int] | None  # of the samples in the slices
 
     def samples(self, store: Store) -> pd.DataFrame:
         """Those that differ most come first. Scores are means over seeds; texts are the first's."""
-        metric = metric_name(self.metric, list(self.tests["metric"]))
+        metric = metric_name(self.metric, list(self.tests["metric"].unique()))
         a, b = (
             sum(sample_scores(store, side, key)[metric] for key in side.index) / len(side)
             for side in (self.a, self.b)
@@ -32,6 +34,7 @@ class Comparison:
         scores = {"sample_id": ours.sample_id, "a": a, "b": b, "delta": a - b}
         texts = {"reference": ours.reference, "hypothesis_a": ours.hypothesis}
         rows = pd.DataFrame({**scores, **texts, "hypothesis_b": theirs})
+        rows = rows if self.positions is None else rows.iloc[self.positions]
         return rows.sort_values("delta", key=abs, ascending=False, kind="stable", ignore_index=True)
 
 
@@ -58,12 +61,15 @@ def compare(store: Store, a: str, b: str, query: Query) -> Comparison:
         note(warning)
     if len(used := both["precision_used"].dropna().unique()) > 1:
         note(f"These trials did not all run in one precision: {', '.join(used)}.")
-    tests = {
-        name: asdict(test)
-        for name in metrics_of(both)
-        if (test := Draws(store, both, name).test(list(first.index), list(second.index)))
-    }
+    parts = list(sliced(store, both, query.slice))
+    tests = [
+        {"metric": name, **asdict(test)}
+        | {k: part[k].iloc[0] for k in ("slice", "n") if query.slice}
+        for part in parts
+        for name in metrics_of(part)
+        if (test := Draws(store, part, name).test(list(first.index), list(second.index)))
+    ]
     usual = queries.find_sweep(store, query.sweep).metric
-    metric = metric_name(query.metric, tests) if query.metric else usual
-    table = pd.DataFrame([{"metric": name, **test} for name, test in tests.items()])
-    return Comparison(first, second, table, metric)
+    metric = metric_name(query.metric, metrics_of(both)) if query.metric else usual
+    within = [i for part in parts for i in part["level"].iloc[0].positions] if query.slice else None
+    return Comparison(first, second, pd.DataFrame(tests), metric, within)

@@ -85,9 +85,12 @@ def pivot_table(board: Leaderboard, axes: Sequence[str], columns: Sequence[str])
     """A pivot for programs, at full precision."""
     if not board.rankings:
         return pd.DataFrame()
-    ranking = board.rankings[0]
-    figures = ranking.systems["value"][_column_names(columns, ranking) or [ranking.metric]]
-    return pd.concat(pivot(board, ranking, axes, figures), axis=1).reset_index(drop=True)
+    tables = []
+    for ranking in board.rankings:
+        figures = ranking.systems["value"][_column_names(columns, ranking) or [ranking.metric]]
+        part = {"slice": ranking.systems["slice"].iloc[0]} if board.query.slice else {}
+        tables.append(pd.concat(pivot(board, ranking, axes, figures), axis=1).assign(**part))
+    return pd.concat(tables, ignore_index=True)
 
 
 def _column_names(given: Sequence[str], ranking: Ranking, parts: Sequence[str] = ()) -> list[str]:
@@ -107,6 +110,8 @@ def _caption(board: Leaderboard, ranking: Ranking, one_metric: bool) -> list[str
     ]
     if board.query.where:
         lines.append(f"only trials with {spell_where(board.query.where)}")
+    if board.query.slice:
+        lines.append("health figures and the choice on validation are those of the whole splits")
     if ranking.seen:
         lines.append(formatting.describe_overlap(ranking))
     if any(len(members) > 1 for members in ranking.systems["members"]):

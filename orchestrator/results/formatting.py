@@ -75,7 +75,10 @@ def short_ids(systems: pd.DataFrame, ids: Collection[str]) -> list[str]:
 
 def describe_split(trials: pd.DataFrame) -> str:
     split, n, units = (trials[name].iloc[0] for name in ("split", "n", "units"))
-    return f"the {split} split, {n:,} samples" + (f" of {units:,} patients" if units < n else "")
+    part = f" with {trials['slice'].iloc[0]}" if "slice" in trials else ""
+    return f"the {split} split, {n:,} samples{part}" + (
+        f" of {units:,} patients" if units < n else ""
+    )
 
 
 def describe_overlap(ranking: Ranking) -> str:

@@ -131,8 +131,9 @@ def _by_evaluation(
         if not (row_trial and re.fullmatch("[0-9a-fA-F]+", row_trial)):
             raise table.error(place, "has no trial's id under trial_id; fill it in")
         trial_id = queries.find_trial(store, row_trial).id
-        if row_split not in ("val", "test"):
-            raise table.error(place, "has a split that is neither val nor test")
+        known = {"val", "test", *queries.trial_evaluations(store, trial_id)}
+        if splits is not None and row_split not in known:
+            raise table.error(place, "has a split that is neither val, test nor an external set")
         if trial not in (None, trial_id) or split not in (None, row_split):
             raise table.error(place, "has another trial or split than the options; leave them out")
         found[queries.find_evaluation(store, trial_id, row_split)] += numbers

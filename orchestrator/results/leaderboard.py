@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from drg.errors import InputError
+from drg.errors import InputError, suggest
 from orchestrator.results.flags import COUNTS, HEALTH
 from orchestrator.results.ranking import REPETITION, Ranking, places, rank
+from orchestrator.results.slices import sliced
 from orchestrator.results.trials import (
     COST,
     TRUNCATED,
@@ -33,7 +34,7 @@ USUAL_METRICS = ["bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "c
 class Leaderboard:
     sweep: Sweep
     query: Query  # with its settings under their flat names
-    rankings: list[Ranking]  # one for each signature; none before a trial has finished
+    rankings: list[Ranking]  # one for each signature and slice; none before a trial has finished
     notes: list[str]  # on what is missing from them
 
     def table(self, top: int | None = None) -> pd.DataFrame:
@@ -52,7 +53,8 @@ def leaderboard(store: Store, query: Query) -> Leaderboard:
         return Leaderboard(sweep, query, [], [unfinished])
     shown = choose_scores(stored, sweep, query)
     if shown.empty:
-        raise InputError(f"the sweep {sweep.name} has no {query.split} split")
+        choices = suggest(query.split, stored["split"].unique())
+        raise InputError(f"the sweep {sweep.name} has no {query.split} split; {choices}")
     known = [name for name in stored["value"] if name not in HEALTH]
     metric = metric_name(query.metric or sweep.metric, known)
     settings = list(shown["settings"])
@@ -66,8 +68,8 @@ def leaderboard(store: Store, query: Query) -> Leaderboard:
     rankings = []
     # Trials are ranked together, or tested against each other, only on the same samples.
     for _, scored in shown.groupby([shown["signature"], shown["grouping_id"]], sort=False):
-        if scored["wanted"].any():
-            rankings.append(rank(store, scored, validation_of(stored, scored), metric, query))
+        for part in sliced(store, scored, query.slice) if scored["wanted"].any() else ():
+            rankings.append(rank(store, part, validation_of(stored, scored), metric, query))
     if not rankings:
         raise InputError("only shuffled outputs have those settings; see --columns shuffled")
     listed = pd.concat(ranking.members(ranking.systems) for ranking in rankings)
@@ -115,6 +117,7 @@ def _table(board: Leaderboard, ranking: Ranking) -> pd.DataFrame:
         "better": systems["better"],
         **{name: fact(name) for name in (*COST, "precision_used", *TRUNCATED)},
         "n_seen": ranking.seen,
+        **({"slice": rows["slice"]} if "slice" in rows else {}),
     }
     names = dict.fromkeys([*USUAL_METRICS, "max_trr", *metrics_of(rows), *REPETITION, metric])
     labels = {name: own_name(name, ["n", *first, *last], "metric") for name in names}

@@ -24,7 +24,7 @@ def find_system(store: Store, name: str, query: Query) -> list[str]:
     """
     sweep = queries.find_sweep(store, query.sweep)
     if name == "best":
-        for ranking in leaderboard(store, query).rankings:
+        for ranking in leaderboard(store, replace(query, slice=None)).rankings:
             for members in ranking.systems["members"][ranking.systems["best"]]:
                 return list(members)
         raise InputError(f"no row of {sweep.name} has validation scores to be best; name a trial")

@@ -89,7 +89,10 @@ def rank(
         bounds = list(map(draws.interval, systems["members"][several]))
         systems.loc[several, [("low", metric), ("high", metric)]] = bounds
     varied = varying(list(systems["settings"][systems["wanted"]]))
-    seen = results.count_seen(store, trials["split_id"].iloc[0])
+    if "slice" in trials:
+        seen = trials["level"].iloc[0].seen
+    else:
+        seen = results.count_seen(store, trials["split_id"].iloc[0])
     lower = lower_is_better(store, trials)
     ranking = Ranking(metric, lower, systems, systems, trials, varied, draws, seen)
 

@@ -11,6 +11,7 @@ from drg.metrics.ngrams import Floats
 from orchestrator.results.trials import with_facts
 from orchestrator.settings import SEEDS, Settings
 from orchestrator.store import Store, results
+from orchestrator.store.slices import level_draws
 
 
 def system_ids(trials: pd.DataFrame, by: Sequence[str] = ()) -> list[str]:
@@ -69,15 +70,19 @@ class Draws:
 
     def __init__(self, store: Store, trials: pd.DataFrame, metric: str) -> None:
         ids = [(key, i) for name in ("score_id", "imported_id") for key, i in trials[name].items()]
-        stored = results.stored_draws(store, {i for _, i in ids}, metric)
+        if "slice" in trials:
+            stored = level_draws(store, {i: trials["level"][key] for key, i in ids}, metric)
+        else:
+            stored = results.stored_draws(store, {i for _, i in ids}, metric)
         self._draws = {key: np.frombuffer(stored[i], "<f8") for key, i in ids if i in stored}
         self._settings = trials["settings"].to_dict()
         self._units = trials["units"].iloc[0]
 
     def interval(self, system: Sequence[str]) -> tuple[float, float]:
         """Of the mean, over resampled patients. NaN if a trial lacks the metric."""
-        found = self._has(system) and interval(np.mean([self._draws[key] for key in system], 0))
-        return found or (np.nan, np.nan)
+        if self._units < 2 or not self._has(system):
+            return np.nan, np.nan
+        return interval(np.mean([self._draws[key] for key in system], 0)) or (np.nan, np.nan)
 
     def test(self, a: Sequence[str], b: Sequence[str]) -> Difference | None:
         """A minus B. None if a trial lacks the metric."""

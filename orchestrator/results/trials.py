@@ -31,6 +31,7 @@ class Query:
     metric: str | None = None  # the sweep's own
     split: str = "test"
     signature: str | None = None  # the sweep's own
+    slice: str | None = None  # the whole split
     where: Where = field(default_factory=dict)
     group_by: Sequence[str] = ()  # average over all other settings
     best_per: Sequence[str] = ()  # keep validation's choice for each value of these
@@ -70,7 +71,8 @@ def read_trials(
     ids = pd.Index(list(facts.trial_id), object)  # far quicker to loop over than Arrow's strings
     named = facts.join(made)
     named.columns = pd.MultiIndex.from_product([named.columns, [""]])
-    return pd.concat([named, _measures(store, facts, metrics)], axis=1).set_axis(ids)
+    rows = results.stored_measures(store, {*facts.score_id, *facts.imported_id})
+    return pd.concat([named, measures_frame(rows, facts, metrics)], axis=1).set_axis(ids)
 
 
 def with_facts(frame: pd.DataFrame, **facts: object) -> pd.DataFrame:
@@ -121,10 +123,11 @@ def _run(model: Model, training: dict[str, Any], decoding: dict[str, Any]) -> di
     return run | {"truncated_sources": 0, "truncated_inputs": 0} if only_images else run
 
 
-def _measures(store: Store, facts: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+def measures_frame(
+    rows: Sequence[Sequence[Any]], facts: pd.DataFrame, metrics: Sequence[str]
+) -> pd.DataFrame:
     """Each row's metrics, imported ones included, and its health figures."""
     parts = results.MEASURE_PARTS
-    rows = results.stored_measures(store, {*facts.score_id, *facts.imported_id})
     long = pd.DataFrame(rows, columns=["score_id", "name", *parts], dtype=object)
     names = list(dict.fromkeys([*COLUMNS, *HEALTH, *sorted({*metrics, *long["name"].unique()})]))
     wide = long.set_index(["score_id", "name"]).astype(float).unstack()

@@ -8,6 +8,7 @@ from orchestrator.store.database import Store, reads, storable, writes
 from orchestrator.store.records import NewSweep, NewTrial, SplitResult
 from orchestrator.store.schema import LISTED, evaluations, outputs, sweep_trials, sweeps, trials
 from orchestrator.store.scores import ScoreRows, score_rows, write_scores
+from orchestrator.store.slices import set_slices
 from workers.ids import content_id
 
 
@@ -30,7 +31,9 @@ def save_system(
     """Add one split of a named system to a sweep, which is created if need be."""
     assert result.scores, "an imported system is scored before it is stored"
     rows = score_rows(store, result.split_id, result.scores)
-    return _save_system(store, sweep, name, split, result, rows, replace)
+    trial_id = _save_system(store, sweep, name, split, result, rows, replace)
+    set_slices(store, result.split_id)
+    return trial_id
 
 
 @writes

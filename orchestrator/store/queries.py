@@ -137,10 +137,20 @@ def trial_evaluations(db: Connection, trial_id: str) -> dict[str, Evaluation]:
     return {row.split: Evaluation(*row) for row in rows}
 
 
+@reads
+def evaluated(db: Connection, split: str, split_id: str) -> set[str]:
+    """The trials that have outputs for these samples, under this name."""
+    return set(db.scalars(select(evaluations.c.trial_id).filter_by(split=split, split_id=split_id)))
+
+
 def find_evaluation(store: Store, trial_id: str, split: str) -> Evaluation:
     found = trial_evaluations(store, trial_id)
     if split not in found:
-        reason = f"no {split} split" if found else "not finished; see `drgctl status`"
+        reason = (
+            f"no {split} split; {suggest(split, found)}"
+            if found
+            else "not finished; see `drgctl status`"
+        )
         raise InputError(f"trial {trial_id} has {reason}")
     return found[split]
 

@@ -48,18 +48,18 @@ MEASURE_PARTS = ["value", "low", "high", "seen", "unseen"]
 
 
 @reads
-def scored_trials(db: Connection, among: str | Collection[str]) -> Sequence[Sequence[Any]]:
+def scored_trials(db: Connection, which: str | Collection[str]) -> Sequence[Sequence[Any]]:
     """`SCORED_COLUMNS` for every split and signature, in the order of the grid.
 
-    `among` is a sweep's name, or the ids of trials, whose shuffled outputs then come too.
+    `which` is a sweep's name, or the ids of trials, whose shuffled outputs then come too.
     """
-    if isinstance(among, str):
+    if isinstance(which, str):
         listed = _SCORED.join(sweep_trials, sweep_trials.c.trial_id == trials.c.id)
-        query = listed.where(sweep_trials.c.sweep == among, LISTED).order_by(
+        query = listed.where(sweep_trials.c.sweep == which, LISTED).order_by(
             sweep_trials.c.position
         )
     else:
-        query = _SCORED.where(trials.c.id.in_(among) | trials.c.parent_id.in_(among))
+        query = _SCORED.where(trials.c.id.in_(which) | trials.c.parent_id.in_(which))
     return db.execute(query.order_by(scores.c.id)).all()
 
 
@@ -74,7 +74,7 @@ def named_trials(db: Connection, sweep: str, name: str) -> list[str]:
 def stored_measures(db: Connection, score_ids: Iterable[int]) -> Sequence[Sequence[Any]]:
     """The score's id, the measure's name, and its `MEASURE_PARTS`."""
     columns = measures.c["score_id", "name", *MEASURE_PARTS]
-    found = db.execute(select(*columns).where(_among(measures.c.score_id, score_ids)))
+    found = db.execute(select(*columns).where(among(measures.c.score_id, score_ids)))
     return found.cursor.fetchall()  # the driver's own tuples, in half the time
 
 
@@ -82,7 +82,7 @@ def stored_measures(db: Connection, score_ids: Iterable[int]) -> Sequence[Sequen
 def stored_draws(db: Connection, score_ids: Iterable[int], metric: str) -> dict[int, bytes]:
     """A metric's bootstrap draws, as little-endian doubles, for the scores that have it."""
     query = select(draws.c.score_id, draws.c.data).filter_by(name=metric)
-    return dict(db.execute(query.where(_among(draws.c.score_id, score_ids))).all())
+    return dict(db.execute(query.where(among(draws.c.score_id, score_ids))).all())
 
 
 @reads
@@ -91,14 +91,14 @@ def stored_statistics(db: Connection, score_ids: Iterable[int]) -> Sequence[Sequ
     same = (metric_versions.c[key] == statistics.c[key] for key in ("score_id", "name"))
     query = select(*statistics.c["name", "data"], *metric_versions.c["headings", "by_sample"])
     query = query.outerjoin(metric_versions, and_(*same))
-    return db.execute(query.where(_among(statistics.c.score_id, score_ids))).all()
+    return db.execute(query.where(among(statistics.c.score_id, score_ids))).all()
 
 
 @reads
 def stored_versions(db: Connection, score_ids: Iterable[int]) -> Sequence[Sequence[Any]]:
     """The metrics that gave these scores: their headings, revision, and whether lower is better."""
     query = select(*metric_versions.c["headings", "revision", "lower_is_better"]).distinct()
-    return db.execute(query.where(_among(metric_versions.c.score_id, score_ids))).all()
+    return db.execute(query.where(among(metric_versions.c.score_id, score_ids))).all()
 
 
 @reads
@@ -118,6 +118,6 @@ def ensemble_members(db: Connection) -> dict[str, list[str]]:
     return dict(found)
 
 
-def _among(column: ColumnElement[int], ids: Iterable[int]) -> ColumnElement[bool]:
+def among(column: ColumnElement[int], ids: Iterable[int]) -> ColumnElement[bool]:
     # Written into the statement, since a large sweep has more ids than it may have parameters.
     return column.in_(bindparam("ids", sorted(map(int, ids)), literal_execute=True))

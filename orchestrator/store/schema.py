@@ -21,7 +21,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0005"  # the newest in migrations/versions; knowing it spares importing Alembic
+REVISION = "0006"  # the newest in migrations/versions; knowing it spares importing Alembic
 
 IMPORTED = ""  # the signature of imported metrics, which hold under every other
 
@@ -230,6 +230,7 @@ splits = Table(
     Column("n", Integer, nullable=False),
     Column("units", Integer, nullable=False),  # what the bootstrap resamples: patients or samples
     Column("grouping_id", Text, nullable=False),  # splits that share it share their resamples
+    Column("labeller", Text),  # the revision that told its normal references from the abnormal
 )
 
 samples = Table(
@@ -243,6 +244,20 @@ samples = Table(
     Column("group_id", Text),
     Column("seen", Boolean),  # whether the source is in the training split
     Column("images", Json),
+)
+
+# The samples that have one value of a slice.
+slice_levels = Table(
+    "slice_levels",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _owner("split_id", "splits.id"),
+    Column("name", Text, nullable=False),
+    Column("level", Text, nullable=False),
+    Column("n", Integer, nullable=False),
+    Column("positions", Json, nullable=False),
+    UniqueConstraint("split_id", "name", "level"),
+    sqlite_autoincrement=True,
 )
 
 # A trial's outputs for one split.
@@ -290,6 +305,18 @@ measures = Table(
     Column("seen", Double),  # over the sources that are in the training split
     Column("unseen", Double),
     sqlite_with_rowid=False,
+)
+
+slice_measures = Table(
+    "slice_measures",
+    metadata,
+    _owner("score_id", "scores.id", primary_key=True),
+    _owner("level_id", "slice_levels.id", primary_key=True, index=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Double),
+    Column("low", Double),
+    Column("high", Double),
+    Column("draws", LargeBinary),  # as in `draws`, where a reader may lack the metric's code
 )
 
 sample_scores = Table(

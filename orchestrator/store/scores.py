@@ -20,10 +20,11 @@ from orchestrator.store.queries import Evaluation
 from orchestrator.store.records import Settings
 from orchestrator.store.schema import IMPORTED, evaluations, samples, scores
 from orchestrator.store.schema import metric_versions as versions
+from orchestrator.store.slices import score_slices
 from workers.jobs.score import Scores
 
-# By trial, then by split's id, then by signature and metric.
-Revisions: TypeAlias = dict[str, dict[str, dict[tuple[str, str], str]]]
+# By trial, then by split's name and id, then by signature and metric.
+Revisions: TypeAlias = dict[str, dict[tuple[str, str], dict[tuple[str, str], str]]]
 
 _BY_SAMPLE = schema.sample_scores.c.keys()[2:]
 _REVISION = func.coalesce(versions.c.revision, "1").label("revision")
@@ -85,13 +86,17 @@ def _version_row(metric: Metric, rows: ScoreRows) -> tuple[object, ...]:
 def stored_revisions(db: Connection, trial_id: str | None = None) -> Revisions:
     """What every trial's outputs, or one trial's, have been scored with."""
     measured = evaluations.outerjoin(scores).outerjoin(schema.statistics)
-    keys = (*evaluations.c["trial_id", "split_id"], scores.c.signature, schema.statistics.c.name)
+    keys = (
+        *evaluations.c["trial_id", "split", "split_id"],
+        scores.c.signature,
+        schema.statistics.c.name,
+    )
     query = select(*keys, _REVISION).select_from(measured.outerjoin(versions, _SAME_METRIC))
     if trial_id:
         query = query.where(evaluations.c.trial_id == trial_id)
     found: Revisions = {}
     for row in db.execute(query):
-        of_split = found.setdefault(row.trial_id, {}).setdefault(row.split_id, {})
+        of_split = found.setdefault(row.trial_id, {}).setdefault((row.split, row.split_id), {})
         of_split[row.signature, row.name] = row.revision
     return found
 
@@ -115,6 +120,7 @@ def save_scores(store: Store, scored: Mapping[tuple[int, str], Scores]) -> None:
             write_scores(db, key, rows[key])
 
     store.write(work)
+    score_slices(store, evaluations.c.id.in_(rows))
 
 
 def save_imported(
@@ -133,6 +139,7 @@ def save_imported(
             _insert(db, key, new)
 
     store.write(work)
+    score_slices(store, evaluations.c.id.in_(rows))
 
 
 def _metric_rows(store: Store, split_id: str, statistics: Statistics) -> dict[str, _MetricRows]:
@@ -169,7 +176,8 @@ def _create(db: Connection, evaluation_id: int, signature: str, scoring: Setting
 
 
 def _delete(db: Connection, score_id: int, keys: Iterable[str], headings: Iterable[str]) -> None:
-    by_key, by_heading = (schema.statistics, versions), (schema.measures, schema.draws)
+    by_key = schema.statistics, versions
+    by_heading = schema.measures, schema.draws, schema.slice_measures
     for tables, names in ((by_key, list(keys)), (by_heading, list(headings))):
         for table in tables:
             db.execute(delete(table).where(table.c.score_id == score_id, table.c.name.in_(names)))

@@ -24,7 +24,7 @@ def read_only(store: Store, query: str) -> Iterator[tuple[list[str], Iterator[Se
             raise KeyboardInterrupt from None
         raise InputError(
             f"the query failed: {first_line(error)}. `drgctl sql` runs one SELECT and cannot "
-            "write; the views are leaderboard, sample_results, metrics, settings, costs, "
+            "write; the views are leaderboard, sample_results, metrics, slices, settings, costs, "
             "validation and search_trials"
         ) from None
 

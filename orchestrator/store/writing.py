@@ -68,15 +68,22 @@ def add_trials(db: Connection, sweep: str, added: Sequence[NewTrial]) -> None:
     insert_many(db, sweep_trials, ((sweep, *place) for place in places.items()))
 
 
-def add_split(store: Store, samples: Sequence[Sample], seen: Sequence[bool] | None = None) -> str:
-    """Store evaluation samples, unless they are there, and return their id."""
+def split_id_of(samples: Sequence[Sample], seen: Sequence[bool] | None) -> str:
+    digests = [[image.digest for image in sample.images] for sample in samples]
+    return content_id(_sample_rows(samples, seen), digests)
+
+
+def _sample_rows(samples: Sequence[Sample], seen: Sequence[bool] | None) -> list[tuple[Any, ...]]:
     flags = [None] * len(samples) if seen is None else [bool(flag) for flag in seen]
-    rows = [
+    return [
         (*map(storable, (s.id, s.source, s.target)), s.group and storable(s.group), flag)
         for s, flag in zip(samples, flags, strict=True)
     ]
-    digests = [[image.digest for image in sample.images] for sample in samples]
-    split_id = content_id(rows, digests)
+
+
+def add_split(store: Store, samples: Sequence[Sample], seen: Sequence[bool] | None = None) -> str:
+    """Store evaluation samples, unless they are there, and return their id."""
+    rows, split_id = _sample_rows(samples, seen), split_id_of(samples, seen)
     groups = [sample.group for sample in samples]
     split = {"n": len(rows), "units": count_units(groups), "grouping_id": content_id(*groups)}
     images = [
@@ -126,6 +133,19 @@ def finish_trial(store: Store, trial_id: str, result: TrialResult) -> None:
             key = add_evaluation(db, trial_id, split, part)
             if split in rows:
                 write_scores(db, key, rows[split])
+
+    store.write(work)
+
+
+def finish_external(store: Store, job_id: str, trial_id: str, name: str, part: SplitResult) -> None:
+    """Add an external set's outputs to a finished trial, in place of any for other samples."""
+
+    def work(db: Connection) -> None:
+        db.execute(delete(schema.claims).filter_by(job_id=job_id))
+        own = {"trial_id": trial_id, "split": name}
+        if db.scalar(select(evaluations.c.split_id).filter_by(**own)) != part.split_id:
+            db.execute(delete(evaluations).filter_by(**own))
+            add_evaluation(db, trial_id, name, part)
 
     store.write(work)
 

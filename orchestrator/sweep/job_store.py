@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from drg.training.records import Progress
 from orchestrator.output import note
-from orchestrator.store import files, queries
+from orchestrator.store import files, queries, writing
 from orchestrator.store.records import SplitResult, TrialResult
 from orchestrator.store.sweep_writer import Claim, SweepWriter
 from workers.checkpoints import Checkpoint
@@ -14,6 +14,7 @@ from workers.failures import Failure
 from workers.jobs.base import AnyJob
 from workers.jobs.baselines import Baseline, OutputsBySplit
 from workers.jobs.decode import Decode, TrialOutputs
+from workers.jobs.external import External
 from workers.jobs.train import Train, TrainedModel
 from workers.storage import Location
 
@@ -115,11 +116,12 @@ class ModelStore(_ResultStore):
 class _TrialStore(_ResultStore):
     split_ids: Mapping[str, str]
 
-    def save(self, job: AnyJob, result: TrialOutputs) -> None:
-        splits = {
-            name: SplitResult(split_id, result.outputs[name], None, result.candidates.get(name))
-            for name, split_id in self.split_ids.items()
-        }
+    def part(self, split: str, result: TrialOutputs) -> SplitResult:
+        candidates = result.candidates.get(split)
+        return SplitResult(self.split_ids[split], result.outputs[split], None, candidates)
+
+    def save(self, job: Any, result: TrialOutputs) -> None:
+        splits = {name: self.part(name, result) for name in result.outputs}
         self.warn(result.environment)
         about = result.weights, result.seconds, result.details, result.environment
         self.writer.finish_trial(job.id, TrialResult(splits, *about))
@@ -147,3 +149,22 @@ class BaselineStore(_TrialStore):
         store = self.writer.store
         stored = queries.trial_evaluations(store, job.parent_id) if job.parent_id else {}
         return {split: queries.stored_outputs(store, one.id) for split, one in stored.items()}
+
+
+@dataclass
+class ExternalStore(_TrialStore):
+    trials: Mapping[str, JobStore]  # by kind of job
+
+    def claim(self, job: External) -> Claim:
+        stored = queries.evaluated(self.writer.store, job.name, self.split_ids[job.name])
+        return Claim.DONE if job.trial.id in stored else super().claim(job)
+
+    def inputs(self, job: External) -> Any:
+        return self.trials[job.trial.kind].inputs(job.trial)
+
+    def save(self, job: External, result: TrialOutputs) -> None:
+        self.warn(result.environment)
+        if cut := result.details.get("truncated"):
+            self.note_once(f"{cut:,} inputs of {job.name} were cut to fit a model.")
+        part = self.part(job.name, result)
+        writing.finish_external(self.writer.store, job.id, job.trial.id, job.name, part)

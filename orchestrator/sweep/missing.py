@@ -25,6 +25,10 @@ class Missing:
             return f"Sweep {plan.grid.name}: a search of {size}. To run: {len(search.left):,}."
         models, trials = (len(self.jobs.keys() & part) for part in (plan.models, plan.trials))
         state = f"To run: {both(models, trials)}." if trials else "All are stored."
+        if not trials and (
+            names := dict.fromkeys(e.name for e in plan.external if e.id in self.jobs)
+        ):
+            state = f"To run: only their outputs for {', '.join(names)}."
         size = both(len(plan.models), len(plan.trials))
         return f"Sweep {plan.grid.name}: {size}{' for its finalists' if search else ''}. {state}"
 
@@ -56,6 +60,12 @@ def find_missing(plan: Plan, store: Store, scores: ScoreStore) -> Missing:
     for key, baseline in plan.baselines.items():
         if key not in trials or baseline.parent_id in lacking:
             lacking.add(key)
+    stored = {n: queries.evaluated(store, n, key) for n, key in plan.external_split_ids.items()}
+    external = [
+        e for e in plan.external if e.trial.id in lacking or e.trial.id not in stored[e.name]
+    ]
+    unscored = lacking | {job.trial.id for job in external}
+    lacking.update(job.id for job in external)
     lacking |= plan.search.left if plan.search else set()
     # The store does not know of features, so they are looked over before any job reads them.
     wanted = {need for job in plan.jobs if job.id in lacking for need in job.needs}
@@ -66,7 +76,7 @@ def find_missing(plan: Plan, store: Store, scores: ScoreStore) -> Missing:
     imported = [trial.id for trial in listed if trial.kind == "imported"]
     jobs = [*plan.jobs, *Score.all_of(imported, plan.grid.score)]
     scoring = [job for job in jobs if isinstance(job, Score)]
-    lacking.update(job.id for job in scoring if job.trial_id in lacking)
+    lacking.update(job.id for job in scoring if job.trial_id in unscored)
     lacking.update(job.id for job in scores.lacking(scoring))
     return Missing({job.id: job for job in jobs if job.id in lacking}, damaged)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from ruamel.yaml import YAML
+
 from drg.errors import InputError
 from orchestrator.output import note
 from orchestrator.store import Store, imported, queries
@@ -19,6 +21,7 @@ def check_names(plans: Sequence[Plan], store: Store) -> None:
                 "give one a `name` of its own"
             )
         _check_name(plan, store)
+        _check_external(plan, store)
 
 
 def grid_file(plan: Plan, store: Store) -> str | None:
@@ -46,6 +49,21 @@ def _check_name(plan: Plan, store: Store) -> None:
             f"This grid drops {dropped:,} of the trials of the sweep {grid.name}. "
             "They stay in the store, and return with a grid that has them."
         )
+
+
+def _check_external(plan: Plan, store: Store) -> None:
+    """Sweeps on the same data share trials, and a trial has one set of each name."""
+    others = (s for s in queries.all_sweeps(store) if s.data_id == plan.data_id)
+    for sweep in (s for s in others if s.name != plan.grid.name and plan.external_split_ids):
+        theirs = YAML(typ="safe").load(sweep.grid)["data"].get("external") or {}
+        for name in plan.external_split_ids.keys() & set(map(str, theirs)):
+            stored = imported.sweep_split(store, sweep.name, name)
+            if stored not in (None, plan.external_split_ids[name]):
+                raise plan.grid.document.error(
+                    ("data", "external", name),
+                    f"the sweep {sweep.name} has the same training data, and other samples as its "
+                    f"set {name}; give this set another name",
+                )
 
 
 def _same_data(plan: Plan, store: Store, sweep: queries.Sweep) -> bool:

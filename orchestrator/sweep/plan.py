@@ -14,10 +14,12 @@ from orchestrator.grid.loading import blame
 from orchestrator.output import note
 from orchestrator.settings import flatten, varying
 from orchestrator.store.records import NewModel, NewSearch
+from orchestrator.store.writing import split_id_of
 from workers.ids import content_id
 from workers.jobs.base import AnyJob
 from workers.jobs.baselines import Baseline, Constant, Nearest, Shuffled
 from workers.jobs.decode import Decode
+from workers.jobs.external import External
 from workers.jobs.features import Features
 from workers.jobs.score import Score
 from workers.jobs.search import SearchTrial
@@ -48,7 +50,18 @@ class Plan:
         outputs: dict[str, AnyJob] = {**self.trials, **self.baselines}
         scores = Score.all_of(list(outputs), self.grid.score)
         first = self.searching or self.models.values()
-        return [*self.features.values(), *first, *outputs.values(), *scores]
+        for job in self.external:
+            scores += job.scores(Score.all_of([job.trial.id], self.grid.score))
+        return [*self.features.values(), *first, *outputs.values(), *self.external, *scores]
+
+    @cached_property
+    def external(self) -> list[External]:
+        return External.all_of([*self.trials.values(), *self.baselines.values()], self.data)
+
+    @cached_property
+    def external_split_ids(self) -> dict[str, str]:
+        data = self.data
+        return {name: split_id_of(part, data.seen(part)) for name, part in data.external.items()}
 
     @property
     def searching(self) -> Sequence[SearchTrial]:
@@ -103,7 +116,7 @@ class Plan:
         settings = [model.recipe.model for model in self.models.values()]
         names = {one.weights or "" for one in settings}
         folders = [Path(name) for name in sorted(names) if Path(name).is_absolute()]
-        splits = (self.data.train, *self.data.splits.values())
+        splits = (self.data.train, *self.data.scored.values())
         return folders + [image.path for split in splits for image in split[0].images[:1]]
 
 

@@ -29,9 +29,17 @@ def preview(plan: Plan, db: str | None, style: str) -> None:
 def _print_trials(plan: Plan, missing: Missing, style: str) -> None:
     names = list(dict.fromkeys(name for key in plan.trials for name in plan.varied[key]))
 
+    external = {job.trial.id for job in plan.external if job.id in missing.jobs}
+
     def row(key: str, model_id: str) -> list[object]:
         jobs = missing.jobs
-        lacks = "model" if model_id in jobs else "outputs" if key in jobs else "nothing"
+        lacks = (
+            "model"
+            if model_id in jobs
+            else "outputs"
+            if key in jobs or key in external
+            else "nothing"
+        )
         return [key, model_id, *map(plan.varied[key].get, names), lacks]
 
     rows = [row(key, trial.model.id) for key, trial in plan.trials.items()]

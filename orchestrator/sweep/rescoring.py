@@ -16,6 +16,7 @@ from drg.registry import discover
 from orchestrator.output import note
 from orchestrator.store import Store, files, queries
 from orchestrator.store.scores import conventions
+from orchestrator.store.slices import set_slices
 from orchestrator.sweep.scoring import ScoreStore, started
 from workers.failures import describe
 from workers.jobs.score import Score
@@ -45,7 +46,11 @@ def rescore(
     progress = click.progressbar(possible, file=sys.stderr, hidden=not sys.stderr.isatty())
     with started(possible, everywhere=True), progress:
         changed = score_here(scores, progress, files.encodings(store))
-    note(f"Added scores to {len(changed)} of {len({job.trial_id for job in jobs})} trials.")
+    trials = {job.trial_id for job in jobs}
+    splits = {e.split_id for key in trials for e in queries.trial_evaluations(store, key).values()}
+    for split_id in splits:
+        set_slices(store, split_id)
+    note(f"Added scores to {len(changed)} of {len(trials)} trials.")
     if scores.unavailable:
         raise DrgError(f"{', '.join(scores.unavailable)} could not be scored")
     if len(possible) < len(lacking):

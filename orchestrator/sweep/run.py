@@ -17,12 +17,14 @@ from orchestrator.search.stages import describe_search, next_stage
 from orchestrator.search.turns import SearchStore
 from orchestrator.store import Store, files, open_store
 from orchestrator.store.records import NewSweep, NewTrial
+from orchestrator.store.slices import set_slices
 from orchestrator.store.sweep_writer import SweepWriter
 from orchestrator.sweep.dispatch import Dispatcher
 from orchestrator.sweep.job_store import (
     BaselineStore,
     ClaimStore,
     DecodeStore,
+    ExternalStore,
     JobStore,
     ModelStore,
 )
@@ -149,8 +151,9 @@ def _record(plan: Plan, writer: SweepWriter, scores: ScoreStore) -> dict[str, st
     ]
     origin = grid_file(plan, writer.store), plan.data_id, plan.search
     writer.plan(NewSweep(grid.name, grid.document.text, grid.score, models, trials, *origin))
-    ids = {name: writer.add_split(split, data.seen(split)) for name, split in data.splits.items()}
+    ids = {name: writer.add_split(split, data.seen(split)) for name, split in data.scored.items()}
     for name, split_id in ids.items():
+        set_slices(writer.store, split_id, data.slices.get(name, {}))
         for column, reason in scores.references(split_id, grid.score).undefined.items():
             note(f"The {name} split gets no {column} score: {reason}.")
     return ids
@@ -169,12 +172,16 @@ def _job_stores(
     models = ModelStore(writer, note_once, workspace.storage)
     for model_id, checkpoint in missing.damaged.items():
         models.reopen(model_id, checkpoint)
+    trials: dict[str, JobStore] = {
+        "decode": DecodeStore(writer, note_once, split_ids, models),
+        "baseline": BaselineStore(writer, note_once, split_ids),
+    }
     return {
         **({"search": SearchStore(plan, models)} if plan.search else {}),
         "features": ClaimStore(writer),
         "train": models,
-        "decode": DecodeStore(writer, note_once, split_ids, models),
-        "baseline": BaselineStore(writer, note_once, split_ids),
+        **trials,
+        "external": ExternalStore(writer, note_once, split_ids, trials),
         "score": scores,
     }
 

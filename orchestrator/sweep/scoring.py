@@ -34,20 +34,12 @@ class ScoreStore:
     def lacking(self, jobs: Sequence[Score]) -> list[Score]:
         """The jobs that have something to add, less those whose metric cannot run."""
         stored = stored_revisions(self._store, jobs[0].trial_id if len(jobs) == 1 else None)
-
-        def lacks(job: Score, split_id: str, present: Mapping[tuple[str, str], str]) -> bool:
-            if self.can_run(job):
-                signature = self.references(split_id, job.settings).signature
-            else:  # the references cannot be cut, so a stored score of this convention must do
-                same = (s for s, _ in present if s and s.startswith(f"{job.settings.convention}+"))
-                signature = next(same, "")
-            metrics = (metric for metric in job.metrics if metric.key not in self.unavailable)
-            return any(present.get((signature, m.key)) != m.revision for m in metrics)
-
         return [
             job
             for job in jobs
-            if any(lacks(job, *split) for split in stored.get(job.trial_id, {}).items())
+            if any(
+                self._lacks(job, key, had) for (_, key), had in stored.get(job.trial_id, {}).items()
+            )
         ]
 
     def can_run(self, job: Score) -> bool:
@@ -58,11 +50,13 @@ class ScoreStore:
         return Claim.OURS if self.lacking([job]) else Claim.DONE
 
     def inputs(self, job: Score) -> dict[tuple[int, str], Texts]:
+        stored = stored_revisions(self._store, job.trial_id).get(job.trial_id, {})
         return {
             (one.id, one.split_id): self._of_split(
                 one.split_id, job.settings, queries.stored_outputs(self._store, one.id)
             )
             for one in queries.trial_evaluations(self._store, job.trial_id).values()
+            if self._lacks(job, one.split_id, stored.get((one.split, one.split_id), {}))
         }
 
     def save(self, job: Score, result: dict[tuple[int, str], Scores] | str) -> None:
@@ -74,6 +68,15 @@ class ScoreStore:
 
     def fail(self, job: Score, message: str) -> None:
         """The score is still lacking, which is all that the next run needs to know."""
+
+    def _lacks(self, job: Score, split_id: str, present: Mapping[tuple[str, str], str]) -> bool:
+        if self.can_run(job):
+            signature = self.references(split_id, job.settings).signature
+        else:  # the references cannot be cut, so a stored score of this convention must do
+            same = (s for s, _ in present if s and s.startswith(f"{job.settings.convention}+"))
+            signature = next(same, "")
+        metrics = (metric for metric in job.metrics if metric.key not in self.unavailable)
+        return any(present.get((signature, m.key)) != m.revision for m in metrics)
 
     def _of_split(self, split_id: str, settings: ScoreSettings, outputs: Sequence[str]) -> Texts:
         if split_id not in self._texts:

@@ -31,7 +31,7 @@ class Features(Job[None, None]):
         """For all the models that share a backbone's weights."""
         backbone, revision, views = *uses[0][:2], max(use.views for use in uses)
         identity = tuple(features_identity(backbone, revision, views, data))
-        key = content_id("features", identity, views, data.digests)
+        key = content_id("features", identity, views, data.digests, *data.external_digests.values())
         return cls(key, backbone, revision, views, identity)
 
     @property
@@ -45,7 +45,7 @@ class Features(Job[None, None]):
     def open(self, context: Context) -> FeatureCache:
         data, storage = context.workspace.data, context.workspace.storage
         if (storage, self.id) not in _opened:
-            samples: list[Sample] = [*data.train, *(s for one in data.splits.values() for s in one)]
+            samples: list[Sample] = [*data.train, *(s for one in data.scored.values() for s in one)]
             _opened[storage, self.id] = open_features(
                 storage,
                 self.backbone,

@@ -8,7 +8,7 @@ from drg.data.files import read_text
 from drg.data.formats.base import Contents, Format
 from drg.data.formats.openi import ARCHIVE, SECTIONS, sections_by_report
 from drg.data.json_tables import parse, split_table
-from drg.data.rows import Row, image_files, named, table_rows
+from drg.data.rows import Row, image_files, named, table_rows, with_slices
 from drg.data.samples import SPLITS
 from drg.data.settings import AUTOMATIC_SPLIT
 from drg.data.tables import TableFile
@@ -21,6 +21,7 @@ class R2Gen(Format, name="r2gen"):
 
     source: tuple[str, ...] = ()
     group: str | None = None
+    slices: tuple[str, ...] = ()
     encoding: str = "utf-8"
 
     @property
@@ -49,6 +50,7 @@ class R2Gen(Format, name="r2gen"):
             images = image_files(table, [files], folder, optional=self.missing_images == "skip")
             group = table.choose_group(self.group)
             rows = table_rows(table, ids=ids, group=group, images=images)
+            rows = with_slices(rows, table, () if split == "train" else self.slices)
             fields = [self._field(name, table, ids, report, archive) for name in self.source]
             for row, entry, *texts in zip(rows, content[split], *fields, strict=True):
                 # As written, line ends included, since ids of work follow the text.

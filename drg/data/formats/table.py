@@ -6,9 +6,9 @@ from pathlib import Path
 from drg.data import names
 from drg.data.formats.base import Contents, Format
 from drg.data.parsing import read_table
-from drg.data.rows import Row, column_names, image_files, table_rows
+from drg.data.rows import Row, column_names, image_files, table_rows, with_slices
 from drg.data.settings import AUTOMATIC_SPLIT
-from drg.data.tables import TableFile
+from drg.data.tables import NONE, TableFile
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -24,6 +24,7 @@ class TableFormat(Format, name="table"):
     id: str | None = None
     group: str | None = None
     split_column: str | None = None
+    slices: tuple[str, ...] = ()
     encoding: str = "utf-8"
     delimiter: str | None = None
     sheet: str | None = None
@@ -49,24 +50,31 @@ class TableFormat(Format, name="table"):
         if {*source, *views} & {*target}:
             key = "source" if {*source} & {*target} else "column of images"
             raise self.error("target", f"is also the {key}; name another column")
-        ids, group = table.choose_id(self.id, names.OWN_IDS), table.choose_group(self.group)
+        ids = table.choose_id(self._named(table, "id", self.id), names.OWN_IDS)
+        group = table.choose_group(self._named(table, "group", self.group))
         if views and group is None and not (self.group or self.train or self.split_column):
             group = _repeated_study(table)
         folder, optional = self.image_folder or path.parent, self.missing_images == "skip"
         images = image_files(table, views, folder, optional=optional) if views else None
         rows = table_rows(table, ids=ids, source=source, target=target, group=group, images=images)
+        slices = [name for name in self.slices if self._named(table, "slices", name)]
+        rows = with_slices(rows, table, slices)
+        if ids is None and (self.train or self.external or self.inherited is not None):
+            rows = _with_keys(rows, table, {*source, *target, group})
         columns = column_names(
             table, source=source, image=views, target=target, id=ids, group=group
         )
         if self.split_column:
             return Contents(_with_splits(rows, table, self.split_column), columns)
-        if self.train:
-            taken = {*source, *target, group}
-            return Contents(_with_keys(rows, table, taken) if ids is None else rows, columns)
-        if "split" in map(names.plain, table.names):
+        if not self.train and "split" in map(names.plain, table.names):
             note = "The column split is not used; `split_column: split` keeps the file's own split."
             return Contents(rows, columns, [note])
         return Contents(rows, columns)
+
+    def _named(self, table: TableFile, key: str, name: str | None) -> str | None:
+        """Another site's table need not have a column that only the grid's own section names."""
+        optional = name and key in (self.inherited or ()) and name.lower() != NONE
+        return None if optional and table.find(name or "") is None else name
 
 
 def _repeated_study(table: TableFile) -> int | None:

@@ -7,6 +7,7 @@ import pytest
 
 import drg
 import drgctl as api
+from tests.drg.pictures import backbone, studies
 from tests.orchestrator.store.filling import drgctl, rows
 from tests.orchestrator.sweep.driving import query, write_grid
 from tests.orchestrator.sweep.test_run import QUICK, on_workers, sweep, with_metric
@@ -169,3 +170,31 @@ def test_a_patient_with_one_training_row_cannot_be_in_an_external_set(run):
     save("own.csv", [[key, f"p{key}", *rest] for key, _, *rest in records("a", 120)])
     save("other.csv", [[key, f"pa{key[1:]}", *rest] for key, _, *rest in records("b", 14)])
     assert "one patient is in two splits" in run(exit_code=2, **OTHER)
+
+
+def test_another_sites_images_get_features_and_every_baseline(tmp_path, on_workers):
+    backbone(tmp_path / "backbone")
+    made = [
+        ["\n".join(image.path.name for image in study.images), study.target]
+        for study in studies(tmp_path, 36)
+    ]
+    save("own.csv", made[:30], ["image", "report"])
+    save("other.csv", made[30:], ["image", "report"])
+    save("same.csv", [[f"b{i}", *made[i]] for i in range(8)], ["id", "image", "report"])
+
+    def run(exit_code=0, **data):
+        model = {"family": "topdown", "backbone": "backbone", "width": 16}
+        sections = {"train": {"epochs": 1}, "decode": {"max_new_tokens": 4}}
+        data = {"path": "own.csv", "image": "image", **data}
+        return sweep(write_grid(tmp_path, data=data, model=model, **sections), exit_code=exit_code)
+
+    run()
+    run(**OTHER)
+    assert sorted(on_workers[1]) == ["external", "external", "features"]
+    board = api.leaderboard(split="site-b", metric="rouge_l").set_index("decoder")
+    assert board.rouge_l["nearest"] == 1
+    assert board.query("kind == 'model'").rouge_l_shuffled.notna().all()
+    drgctl("", "report", "--split=site-b")
+    assert "on site-b" in Path("report.html").read_text()
+    said = run(exit_code=2, external={"b": {"path": "same.csv"}})
+    assert "studies the images of train or val rows" in said

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +67,8 @@ def load(settings: DataSettings, folder: Path = Path()) -> Dataset:
         notes += lines
     unlabelled: tuple[Sample, ...] = ()
     if path := paths.get("unlabelled"):
-        scored = [*splits["val"], *splits["test"], *chain.from_iterable(external.values())]
+        scored = [row.source for name in ("val", "test") for row in splits[name]]
+        scored += [sample.source for part in external.values() for sample in part]
         unlabelled = _unlabelled(path, settings, columns, scored, left_out)
     train, val, test = samples.values()
     return Dataset(train, val, test, dict(left_out), unlabelled, columns, notes, external, slices)
@@ -212,13 +212,13 @@ def _unlabelled(
     path: Path,
     settings: Format,
     columns: dict[str, Any],
-    scored: Sequence[Row | Sample],
+    scored: Sequence[str],
     left_out: Counter[str],
 ) -> tuple[Sample, ...]:
     """The file's sources, without those that a model will be scored on."""
     options = replace(settings.file_options, sheet=None)  # which is that of the labelled data
     samples = read_inputs(path, options, id_column=NONE, grid=columns).samples
-    held_out = {normalised(row.source) for row in scored}
+    held_out = set(map(normalised, scored))
     kept = tuple(sample for sample in samples if normalised(sample.source) not in held_out)
     if len(kept) < len(samples):
         left_out["unlabelled, but a validation or test source"] = len(samples) - len(kept)

@@ -48,10 +48,8 @@ def command(db: str | None, style: str, **given: Any) -> None:
     from orchestrator.results.trials import Query
     from orchestrator.store import open_store, queries
 
-    columns, axes = (
-        text.split(",") if text else [] for text in map(given.pop, ("columns", "pivot"))
-    )
-    top = given.pop("top")
+    columns, pivot, top = map(given.pop, ("columns", "pivot", "top"))
+    columns, axes = columns.split(",") if columns else [], pivot.split(",") if pivot else []
     if axes and top:
         raise InputError("--top has no effect on a pivot; choose its rows with --where")
     query = Query(**given)

@@ -63,7 +63,8 @@ def paper_table(
 ) -> PaperTable:
     """`named` pairs each row's `[SWEEP:]TRIAL` with its name, if it is given one."""
     splits = list(dict.fromkeys(splits)) or ["test"]
-    each_sweep = [replace(query, sweep=name, split=splits[0]) for name in sweeps or [query.sweep]]
+    query = replace(query, split=splits[0])
+    each_sweep = [replace(query, sweep=name) for name in sweeps] or [query]
     if named and (len(sweeps) > 1 or query.best_per):
         raise InputError("named rows take one --sweep and no --best-per; write them as SWEEP:TRIAL")
     rows = [_find(store, trial, each_sweep[0])._replace(name=name) for trial, name in named]

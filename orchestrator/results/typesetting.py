@@ -14,7 +14,7 @@ from orchestrator.results.paper import PaperTable
 _ARROWS = {"higher": " ↑", "lower": " ↓"}
 _SPLITS = {"val": "Validation", "test": "Test"}
 # Each cost's heading, and its units from the smallest.
-_COSTS = {
+_COSTS: dict[str, tuple[str, dict[str, float]]] = {
     "parameters": ("Parameters", {"": 1, "K": 1e3, "M": 1e6, "B": 1e9}),
     "train_seconds": ("Training", {" s": 1, " min": 60, " h": 3600}),
 }

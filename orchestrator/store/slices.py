@@ -122,8 +122,8 @@ def split_levels(db: Connection, split_id: str) -> list[Level]:
     facts = db.execute(query.order_by(samples.c.position)).all()
     query = select(*levels.c["id", "name", "level", "positions"]).filter_by(split_id=split_id)
     return [
-        Level(*row, at, [facts[i][0] for i in at], sum(bool(facts[i][1]) for i in at))
-        for *row, at in db.execute(query.order_by(levels.c.id))
+        Level(key, name, level, at, [facts[i][0] for i in at], sum(bool(facts[i][1]) for i in at))
+        for key, name, level, at in db.execute(query.order_by(levels.c.id))
     ]
 
 

@@ -27,8 +27,8 @@ class Row(NamedTuple):
     split: str | None = None  # if the data fixes it: train, val or test
     place: str = ""  # within the file, for messages
     key: str | None = None  # what tells a row without an id from those of other files
-    slices: tuple[tuple[str, str], ...] = ()  # columns' names, with its values
     columns: Named = ()  # those that the source joins, for a prompt that names them
+    slices: Named = ()  # its value in each column that scores are broken down by
 
 
 @contextmanager

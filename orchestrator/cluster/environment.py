@@ -31,6 +31,8 @@ LOOPBACK = {
     "RAY_AUTH_MODE": "token",
     # Setting a process's title would overwrite its environment, by which the janitor knows it.
     "SPT_NOENV": "1",
+    # The dashboard's list of workers would be 15 seconds old, which is longer than many trials.
+    "RAY_DASHBOARD_STATS_UPDATING_INTERVAL": "2",
     # Trials cannot use the workers that Ray starts in advance.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",

@@ -43,7 +43,8 @@ class RunningSweep(threading.Thread):
 
     @property
     def is_planning(self) -> bool:
-        return not (self.work or self.stopped or self.outcome)
+        """Its first round, or perhaps another, as after a search."""
+        return not (self.stopped or self.outcome) and (not self.work or self.work.has_ended)
 
     def stop(self) -> None:
         self.stopped = True

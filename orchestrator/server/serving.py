@@ -45,6 +45,9 @@ def serve(
     with ExitStack() as stack:
         # Its own plugins stay as they are now, however their files are edited.
         stack.enter_context(variables({plugins.VARIABLE: ""}))
+        for file in plugins.loaded():  # a notebook gets them back, in place of the last sweep's
+            stack.callback(file.load)
+        stack.callback(plugins.unload)
         store = stack.enter_context(open_store(db, create=True))
         driver = stack.enter_context(SweepWriter(store))
         record = queue.Server(driver.id, receipts.this_user(), detached, os.getpid())

@@ -52,13 +52,12 @@ def submit(
             "options": asdict(options) | folders,
             "devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
         }
+        receipt = receipts.Receipt(plugins.loaded(), server if ours else None)
         requests = [freeze(plan, store) for plan in plans]
         before = [one.request for one in queue.all_submissions(store, only_open=True)]
         try:
             for request in requests:
-                receipts.write(
-                    request, receipts.Receipt(plugins.loaded(), server if ours else None)
-                )
+                receipts.write(request, receipt)
             added = queue.add(store, requests, priority)
         finally:
             after = [one.request for one in queue.all_submissions(store, only_open=True)]
@@ -67,6 +66,8 @@ def submit(
         for one in added:
             name = one.request.sweep
             if one.request not in requests:
+                if receipts.read(one.request):
+                    receipts.write(one.request, receipt)  # with the server that is now asked for
                 note(f"{name} is {one.state} already, and now has priority {priority}.")
                 continue
             if any(old.sweep == name and old not in after for old in before):

@@ -79,6 +79,10 @@ class Dispatcher:
         except BaseException as error:  # such as a store that takes no more rows
             self.abort(error)
 
+    @property
+    def has_ended(self) -> bool:
+        return not self._schedule.open
+
     def has_open(self, pool: str) -> bool:
         return bool(self._schedule.open_in[pool]) and not self.error
 

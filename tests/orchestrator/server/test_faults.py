@@ -28,6 +28,7 @@ def each_job_ended_once(count):
 
 def test_after_a_kill_wait_starts_the_next_server_which_goes_on(db):
     Path("hold-a-decode").touch()
+    assert "Nothing is serving" in submit(db, grid("a"))
     assert "Started a server" in drgctl(db, "submit", grid("a")).stderr
     assert "Started" not in drgctl(db, "submit", grid("b")).stderr
     [first] = servers(db)

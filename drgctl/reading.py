@@ -107,6 +107,7 @@ def table(
     latex: PathLike | None = None,
     sweep: Names = (),
     split: Names = (),
+    slice: str | None = None,  # noqa: A002
     columns: Names = (),
     against: str | None = None,
     intervals: bool = True,
@@ -125,7 +126,11 @@ def table(
     if latex and Path(latex).suffix != ".tex":
         raise InputError(f"latex must end in .tex, and {latex} does not")
     query = Query(
-        metric=metric, signature=signature, where=conditions(where), best_per=names(best_per)
+        metric=metric,
+        slice=slice,
+        signature=signature,
+        where=conditions(where),
+        best_per=names(best_per),
     )
     with opened(db) as store:
         found = paper_table(

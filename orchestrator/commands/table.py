@@ -38,6 +38,7 @@ from orchestrator.output import DATA_STYLES
 )
 @click.option("--intervals/--no-intervals", default=True, help="Whether to show 95% intervals.")
 @click.option("--label", default="tab:scores", show_default=True, help="LaTeX's label for it.")
+@options.slice_option
 @options.best_per_option
 @options.where_option
 @options.metric_option

@@ -13,6 +13,7 @@ from orchestrator.results.labels import system_labels
 from orchestrator.results.leaderboard import leaderboard, validation_of
 from orchestrator.results.naming import find_system
 from orchestrator.results.ranking import Ranking, marked
+from orchestrator.results.slices import sliced
 from orchestrator.results.systems import Draws, summarise
 from orchestrator.results.trials import (
     Query,
@@ -40,7 +41,7 @@ class Row(NamedTuple):
 @dataclass(frozen=True)
 class PaperTable:
     figures: pd.DataFrame  # a row for each system, split and metric
-    splits: list[str]
+    sets: list[tuple[str, str | None]]  # each split and slice, from left to right
     costs: list[str]  # those that were asked for
     against: str | None  # the name of the row that the others are tested against
 
@@ -63,7 +64,7 @@ def paper_table(
 ) -> PaperTable:
     """`named` pairs each row's `[SWEEP:]TRIAL` with its name, if it is given one."""
     splits = list(dict.fromkeys(splits)) or ["test"]
-    query = replace(query, split=splits[0])
+    part, query = query.slice, replace(query, split=splits[0], slice=None)
     each_sweep = [replace(query, sweep=name) for name in sweeps] or [query]
     if named and (len(sweeps) > 1 or query.best_per):
         raise InputError("named rows take one --sweep and no --best-per; write them as SWEEP:TRIAL")
@@ -81,7 +82,7 @@ def paper_table(
 
     present = metrics_of(trials)
     usual = [name for name in present if name not in _LEFT_OUT]
-    known = [*present, *HEALTH, *COSTS]
+    known = [*present, *COSTS, *([] if part else HEALTH)]
     chosen = list(dict.fromkeys(metric_name(name.strip(), known) for name in columns)) or usual
     if not (metrics := [name for name in chosen if name not in COSTS]):
         raise InputError(f"--columns needs a metric too, such as {usual[0]}")
@@ -92,10 +93,12 @@ def paper_table(
     control = _find(store, against, each_sweep[0]).ids[0] if against else None
     if control and control not in heads.index:
         raise InputError(f"--against {against} is not a row of the table; add it")
-    parts = (p for each in by_split.values() for p in _figures(store, each, metrics, control))
-    figures = heads.join(pd.concat(parts)).reset_index(drop=True)
+    parts = (one for each in by_split.values() for one in sliced(store, each, part))
+    scores = pd.concat(one for each in parts for one in _figures(store, each, metrics, control))
+    figures = heads.join(scores).reset_index(drop=True)
+    sets = list(dict.fromkeys(zip(scores["split"], scores["slice"], strict=True)))
     costs = [name for name in chosen if name in COSTS]
-    return PaperTable(figures, splits, costs, heads["name"][control] if control else None)
+    return PaperTable(figures, sets, costs, heads["name"][control] if control else None)
 
 
 def _find(store: Store, text: str, query: Query) -> Row:
@@ -180,6 +183,7 @@ def _figures(
         yield pd.DataFrame(
             {
                 **{name: systems[name] for name in ("split", "n", "signature")},
+                "slice": systems.get("slice"),
                 "metric": metric,
                 "direction": direction,
                 **{part: systems[part, metric] for part in ("value", "sd")},

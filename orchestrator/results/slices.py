@@ -1,6 +1,7 @@
 """Scored trials on a part of their split."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -10,7 +11,9 @@ from drg.metrics import count_units
 from orchestrator.results.flags import HEALTH
 from orchestrator.results.trials import measures_frame, with_facts
 from orchestrator.store import Store
-from orchestrator.store.slices import Level, level_measures, split_levels
+
+if TYPE_CHECKING:
+    from orchestrator.store.slices import Level
 
 
 def sliced(store: Store, trials: pd.DataFrame, asked: str | None) -> Iterator[pd.DataFrame]:
@@ -21,6 +24,8 @@ def sliced(store: Store, trials: pd.DataFrame, asked: str | None) -> Iterator[pd
     if not asked:
         yield trials
         return
+    from orchestrator.store.slices import level_measures, split_levels  # so only when asked
+
     found = {key: _chosen(split_levels(store, key), asked) for key in trials["split_id"].unique()}
     if len({str([level.positions for level in each]) for each in found.values()}) > 1:
         raise InputError(f"these trials' data do not agree on which samples have {asked}")
@@ -38,7 +43,7 @@ def sliced(store: Store, trials: pd.DataFrame, asked: str | None) -> Iterator[pd
         )
 
 
-def _chosen(levels: list[Level], asked: str) -> list[Level]:
+def _chosen(levels: list["Level"], asked: str) -> list["Level"]:
     """`sex` is all its levels, `sex=F` is one, and `normal` is short for `reference=normal`."""
     wanted = asked.casefold().strip()
     for text in (wanted, f"{REFERENCE}={wanted}"):

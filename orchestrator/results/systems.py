@@ -11,7 +11,6 @@ from drg.metrics.ngrams import Floats
 from orchestrator.results.trials import with_facts
 from orchestrator.settings import SEEDS, Settings
 from orchestrator.store import Store, results
-from orchestrator.store.slices import level_draws
 
 
 def system_ids(trials: pd.DataFrame, by: Sequence[str] = ()) -> list[str]:
@@ -71,6 +70,8 @@ class Draws:
     def __init__(self, store: Store, trials: pd.DataFrame, metric: str) -> None:
         ids = [(key, i) for name in ("score_id", "imported_id") for key, i in trials[name].items()]
         if "slice" in trials:
+            from orchestrator.store.slices import level_draws  # which a whole split does without
+
             stored = level_draws(store, {i: trials["level"][key] for key, i in ids}, metric)
         else:
             stored = results.stored_draws(store, {i for _, i in ids}, metric)

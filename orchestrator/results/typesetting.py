@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from drg.data.slices import REFERENCE
 from drg.errors import InputError
 from orchestrator.output.paper import Figure, Line, Typeset
 from orchestrator.results.flags import COUNTS, MARKS
@@ -27,8 +28,11 @@ def typeset(table: PaperTable, style: str, *, intervals: bool, label: str) -> Ty
     figures = table.figures
     splits = figures.drop_duplicates("split")
     directions = dict(zip(figures["metric"], figures["direction"], strict=True))
-    columns = [(split, metric) for split in table.splits for metric in directions]
-    cells = {(f.trial_id, f.split, f.metric): _figure(f, intervals) for f in figures.itertuples()}
+    columns = [(each, metric) for each in table.sets for metric in directions]
+    cells = {
+        (f.trial_id, (f.split, f.slice), f.metric): _figure(f, intervals)
+        for f in figures.itertuples()
+    }
     lines = [
         Line(
             system["kind"],
@@ -38,11 +42,20 @@ def typeset(table: PaperTable, style: str, *, intervals: bool, label: str) -> Ty
         )
         for system in figures.drop_duplicates("trial_id").to_dict("records")
     ]
-    over = {split: _SPLITS.get(split, split) if len(splits) > 1 else "" for split in table.splits}
+    over = {
+        (split, part): ", ".join(
+            filter(None, [len(splits) > 1 and _SPLITS.get(split, split), _part(part)])
+        )
+        for split, part in table.sets
+    }
     headings = [(over[s], _heading(m) + _ARROWS.get(directions[m], "")) for s, m in columns]
     headings += [("", _COSTS[name][0]) for name in table.costs]
     signatures = [f"{each.split} signature {each.signature}" for each in splits.itertuples()]
     return Typeset(headings, lines, _caption(table, style, intervals), signatures, label)
+
+
+def _part(name: str | None) -> str:
+    return (name or "").removeprefix(f"{REFERENCE}=")
 
 
 def _heading(metric: str) -> str:
@@ -72,16 +85,17 @@ def _cost(name: str, value: float | None) -> Figure:
 
 def _caption(table: PaperTable, style: str, intervals: bool) -> list[str]:
     figures = table.figures
-    sizes = dict(zip(figures["split"], figures["n"], strict=True))
-    sets = (
-        f"the {s if s != 'val' else 'validation'} set ({sizes[s]:,} samples)" for s in table.splits
-    )
+    sizes = {(each.split, each.slice): each.n for each in figures.itertuples()}
+    counts: dict[str, list[str]] = {}
+    for split, part in table.sets:
+        size = f"{sizes[split, part]:,} {_part(part) or 'samples'}"
+        counts.setdefault("validation" if split == "val" else split, []).append(size)
+    sets = (f"the {name} set ({', '.join(parts)})" for name, parts in counts.items())
     lines = [f"scores on {' and '.join(sets)}"]
     if intervals and figures["low"].notna().any():
         lines.append("brackets hold 95% bootstrap intervals")
     if seeds := sorted(set(figures["trials"]) - {1}):
-        counts = " or ".join(map(str, seeds))
-        lines.append(f"± is the standard deviation over {counts} seeds")
+        lines.append(f"± is the standard deviation over {' or '.join(map(str, seeds))} seeds")
     if figures["best"].any():
         lines.append(f"{'*' if style == 'table' else 'bold'} is the best on validation")
     if figures["p_holm"].notna().any():

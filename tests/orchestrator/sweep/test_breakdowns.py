@@ -90,6 +90,8 @@ def test_slices_of_a_finished_sweep_need_no_worker_and_equal_the_subsets_scores(
     assert "samples with sex=M" in drgctl("", "leaderboard", "--slice=SEX=m").stdout
     assert "sex=M" in drgctl("", "compare", "best", "decoder=gs", "--slice=sex").stdout
     assert len(rows("", "leaderboard", "--slice=sex", "--pivot")) == 8
+    printed = drgctl("", "table", "--slice=reference", "--columns=cider").stdout
+    assert printed.split()[:5] == ["System", "abnormal:", "CIDEr", "↑", "normal:"]
     assert "did you mean sex" in drgctl("", "leaderboard", "--slice=sexe", exit_code=2).stderr
 
 

@@ -4,7 +4,8 @@ import pandas as pd
 
 from orchestrator.report import selection
 from orchestrator.report.drawing import Chart, Panel, category
-from orchestrator.results.findings import by_finding, stored_outcomes
+from orchestrator.results.findings import by_finding
+from orchestrator.results.outcomes import stored_outcomes
 from orchestrator.results.ranking import Ranking
 from orchestrator.store import Store
 
@@ -21,7 +22,7 @@ def findings(store: Store, ranking: Ranking) -> Chart | None:
     tables = {
         names[key]: by_finding(found)
         for key in keys
-        if (found := stored_outcomes(store, ranking.trials["score_id"][key])) is not None
+        for _, found in stored_outcomes(store, [ranking.trials["score_id"][key]])
     }
     if not tables:
         return None

@@ -7,17 +7,15 @@ import numpy as np
 import pandas as pd
 
 from drg.errors import InputError, suggest
-from drg.metrics import unpack
 from drg.metrics.base import ratio
 from drg.metrics.findings import outcomes
 from drg.metrics.labeller.rules import LABELS, label_all
 from drg.metrics.ngrams import Floats
 from orchestrator.results.naming import find_scores, find_system
+from orchestrator.results.outcomes import LABELLERS, stored_outcomes
 from orchestrator.results.samples import read_samples
 from orchestrator.results.trials import Query
-from orchestrator.store import Store, results
-
-LABELLERS = ("findings", "chexbert")  # the metrics whose statistics start with `outcomes`
+from orchestrator.store import Store
 
 
 class Breakdown(NamedTuple):
@@ -51,17 +49,13 @@ def breakdown(store: Store, name: str, query: Query, labeller: str) -> Breakdown
     key = find_system(store, name, replace(query, metric=None))[0]
     trials = find_scores(store, [key], query)
     samples = read_samples(store, trials, key)
-    found = stored_outcomes(store, trials["score_id"][key], labeller)
-    if found is None and labeller != "findings":
+    for _, stored in stored_outcomes(store, [trials["score_id"][key]], labeller):
+        return Breakdown(samples, stored)
+    if labeller != "findings":
         raise InputError(f"trial {key} has no such labels; run `drgctl rescore --metrics chexbert`")
-    if found is None:  # the rules are quick enough to need no rescoring
-        found = outcomes(label_all(samples["hypothesis"]), label_all(samples["reference"]))
+    # The rules are quick enough to need no rescoring.
+    found = outcomes(label_all(samples["hypothesis"]), label_all(samples["reference"]))
     return Breakdown(samples, found)
-
-
-def stored_outcomes(store: Store, score_id: int, labeller: str = "findings") -> Floats | None:
-    stored = {name: data for name, data, *_ in results.stored_statistics(store, [score_id])}
-    return unpack(stored[labeller])[:, : 3 * len(LABELS)] if labeller in stored else None
 
 
 def by_finding(found: Floats) -> pd.DataFrame:

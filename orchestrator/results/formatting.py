@@ -15,12 +15,25 @@ if TYPE_CHECKING:
 
     from orchestrator.results.ranking import Ranking
 
+_LABELLERS = {"findings": "Findings", "chexbert": "CheXbert-14", "chexbert_5": "CheXbert-5"}
 _TITLES = {
     **{f"bleu_{n}": f"BLEU-{n}" for n in (1, 2, 3, 4)},
     **{f"rouge_{n}": f"ROUGE-{n.upper()}" for n in "12l"},
     "meteor": "METEOR",
     "cider": "CIDEr",
     "gaiic": "GAIIC",
+    **{
+        f"{key}_{mean}_f1": f"{name} {mean} F1"
+        for key, name in _LABELLERS.items()
+        for mean in ("macro", "micro")
+    },
+    "sembscore": "SembScore",
+    "bertscore": "BERTScore",
+    "bertscore_rexrank": "BERTScore (ReXrank)",
+    **{f"radgraph_xl_{n}": f"RadGraph-XL F1 ({n})" for n in ("simple", "partial", "complete")},
+    "radgraph_rexrank": "RadGraph F1 (ReXrank)",
+    "ratescore": "RaTEScore",
+    "green": "GREEN",
     "max_trr": "maxTRR",
     "alpha": "α",
     "beta": "β",

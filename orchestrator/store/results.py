@@ -95,6 +95,13 @@ def stored_statistics(db: Connection, score_ids: Iterable[int]) -> Sequence[Sequ
 
 
 @reads
+def metric_statistics(db: Connection, score_ids: Iterable[int], metric: str) -> dict[int, bytes]:
+    """One metric's packed statistics, for the scores that have it."""
+    query = select(statistics.c.score_id, statistics.c.data).filter_by(name=metric)
+    return dict(db.execute(query.where(among(statistics.c.score_id, score_ids))).all())
+
+
+@reads
 def stored_versions(db: Connection, score_ids: Iterable[int]) -> Sequence[Sequence[Any]]:
     """The metrics that gave these scores: their headings, revision, and whether lower is better."""
     query = select(*metric_versions.c["headings", "revision", "lower_is_better"]).distinct()

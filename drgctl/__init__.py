@@ -5,7 +5,18 @@ A frame has the columns of its command's `--format json`, and the keywords are i
 
 from drg import __version__
 from drgctl.queueing import cancel, logs, serve, submit, wait
-from drgctl.reading import compare, leaderboard, report, samples, search, sql, status, sweeps, table
+from drgctl.reading import (
+    compare,
+    findings,
+    leaderboard,
+    report,
+    samples,
+    search,
+    sql,
+    status,
+    sweeps,
+    table,
+)
 from drgctl.reviewing import read_review, review
 from drgctl.running import export, generate, import_scores, rescore, score, sweep
 
@@ -14,6 +25,7 @@ __all__ = [
     "cancel",
     "compare",
     "export",
+    "findings",
     "generate",
     "import_scores",
     "leaderboard",

@@ -10,6 +10,7 @@ from drgctl.arguments import Conditions, Names, PathLike, conditions, listed, na
 from orchestrator.output import note
 from orchestrator.results import comparison
 from orchestrator.results.display import pivot_table
+from orchestrator.results.findings import breakdown
 from orchestrator.results.leaderboard import leaderboard as read_leaderboard
 from orchestrator.results.paper import paper_table, parse_row
 from orchestrator.results.samples import samples as read_samples
@@ -72,6 +73,24 @@ def samples(
     query = Query(sweep=sweep, metric=metric, split=split, signature=signature)
     with opened(db) as store:
         return read_samples(store, trial, query, sort, listed(ids)).rows[:limit]
+
+
+def findings(
+    trial: str = "best",
+    *,
+    finding: str | None = None,
+    labeller: str = "findings",
+    sweep: str | None = None,
+    split: str = "test",
+    signature: str | None = None,
+    db: PathLike | None = None,
+) -> pd.DataFrame:
+    """Each finding's support, precision and recall; or with `finding`, where that one is wrong."""
+    with opened(db) as store:
+        found = breakdown(
+            store, trial, Query(sweep=sweep, split=split, signature=signature), labeller
+        )
+    return found.mistakes(finding) if finding else found.table()
 
 
 def compare(

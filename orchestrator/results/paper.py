@@ -12,6 +12,7 @@ from orchestrator.results.flags import FLAGS, HEALTH, health_flags
 from orchestrator.results.labels import system_labels
 from orchestrator.results.leaderboard import leaderboard, validation_of
 from orchestrator.results.naming import find_system
+from orchestrator.results.outcomes import no_abnormality
 from orchestrator.results.ranking import Ranking, marked
 from orchestrator.results.slices import sliced
 from orchestrator.results.systems import Draws, summarise
@@ -87,7 +88,8 @@ def paper_table(
     if not (metrics := [name for name in chosen if name not in COSTS]):
         raise InputError(f"--columns needs a metric too, such as {usual[0]}")
     heads = _heads(rows, trials[~trials.index.duplicated()])
-    for flag, raised in health_flags(trials["value"]).items():
+    flags = health_flags(trials["value"]) | {"no_abnormality": no_abnormality(store, trials)}
+    for flag, raised in flags.items():
         for key in trials["system"][raised & (trials["kind"] != "baseline")].unique():
             note(f"{heads['name'][key]}: {FLAGS[flag].meaning}.")
     control = _find(store, against, each_sweep[0]).ids[0] if against else None

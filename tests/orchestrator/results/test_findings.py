@@ -1,5 +1,6 @@
 import pytest
 
+import drgctl as library
 from drg.data.samples import Sample
 from drg.metrics import ScoreSettings
 from orchestrator.report.findings import findings
@@ -56,6 +57,20 @@ def test_a_findings_mistakes_are_shown_with_their_texts(store, db):
     assert "did you mean edema?" in drgctl(db, *asked[:3], "oedema", exit_code=2).stderr
     refused = drgctl(db, *asked, "--labeller", "chexbert", exit_code=2)
     assert "rescore --metrics chexbert" in refused.stderr
+
+
+def test_the_function_has_the_commands_columns(store, db):
+    store_with(store, ["findings"])
+    assert list(library.findings(TRIAL.id, db=db)) == list(rows(db, "findings", TRIAL.id)[0])
+    assert len(library.findings(TRIAL.id, finding="Cardiomegaly", db=db)) == 6
+
+
+def test_a_papers_table_warns_of_a_system_that_names_nothing(store, db):
+    score = ScoreSettings.build({"meteor": False, "metrics": "findings"})
+    fill(store, "s", [model()], [(TRIAL, ["Clear lungs."] * 12)], SPLITS, score)
+    printed = drgctl(db, "table")
+    assert "names almost no abnormality" in printed.stderr
+    assert "Findings macro F1" in printed.stdout
 
 
 @pytest.mark.parametrize(

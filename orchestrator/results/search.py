@@ -3,7 +3,7 @@
 import pandas as pd
 
 from drg.errors import InputError
-from orchestrator.output import DATA_STYLES, print_caption
+from orchestrator.output import DATA_STYLES, Cell, print_caption
 from orchestrator.results.display import print_frame
 from orchestrator.settings import all_names, flatten, spell
 from orchestrator.store import Store, queries, searches
@@ -43,7 +43,8 @@ def print_search(store: Store, sweep: str | None, style: str) -> None:
     if style not in DATA_STYLES:
         settings = trials.iloc[:, len(COLUMNS) :].astype(object).map(spell, na_action="ignore")
         finalists = trials["trial_id"].astype("string").str[:8].rename("finalist")
-        parts = [trials[COLUMNS[:4]], settings, finalists, trials["reason"]]
+        scores = trials["score"].map(lambda x: Cell(f"{x:.3f}", number=True), na_action="ignore")
+        parts = [trials[COLUMNS[:3]], scores, settings, finalists, trials["reason"]]
         trials = pd.concat(parts, axis=1).dropna(axis=1, how="all")
     print_frame(trials, style)
     metric = queries.find_sweep(store, sweep).metric

@@ -105,5 +105,5 @@ def _caption(table: PaperTable, style: str, intervals: bool) -> list[str]:
             "(paired bootstrap at 5%, Holm-corrected in each column)"
         )
     if "train_seconds" in table.costs and (devices := set(figures["device"].dropna())):
-        lines.append(f"training ran on {' or '.join(sorted(devices)).replace('cpu', 'a CPU')}")
+        lines.append(f"training ran on {' or '.join(sorted(devices))}")
     return lines

@@ -11,7 +11,7 @@ from drg.registry import PRECISIONS, Settings, Value, discover, setting
 
 # Raise it when the same settings and data would give other weights in every family.
 TRAINING_VERSION = 1
-_SCST_KEYS = ("scst_lr", "scst_batch_size", "scst_penalty", "scst_reward")
+_SCST_KEYS = ("scst_lr", "scst_batch_size", "scst_penalty", "scst_entropy", "scst_reward")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,7 @@ class TrainSettings(Settings):
     scst_lr: float = setting(1e-5, above=0)
     scst_batch_size: int = setting(2, at_least=1)
     scst_penalty: float = setting(2.0, at_least=0)
+    scst_entropy: float = setting(0.0, off=True, at_least=0)
     scst_reward: str = setting(CIDER, off=True)
     reward: Utility | None = field(default=None, repr=False, compare=False)  # None for CIDEr-D
     losses: tuple[Loss, ...] = field(default=(), repr=False)  # those whose weight is above 0

@@ -36,6 +36,7 @@ class Scst:
         self.targets = targets
         self.cider = Cider(targets)
         self.reward = settings.reward
+        self.entropy = settings.scst_entropy
         self.vocabulary = model.vocabulary
         self.drawing = model.rules(Greedy())
         self.greedy = model.rules(Greedy(trigram_penalty=settings.scst_penalty))
@@ -65,6 +66,10 @@ class Scst:
         )
         baseline, reward = rewards[: len(prompts)], rewards[len(prompts) :]
         advantage = log_probs.new_tensor(reward - baseline.repeat(DRAWS))
+        if self.entropy:
+            # Entropy's policy gradient: it rewards a draw for being less likely than its siblings.
+            by_sample = log_probs.detach().view(-1, DRAWS)
+            advantage -= self.entropy * (by_sample - by_sample.mean(1, keepdim=True)).flatten()
         loss = -(advantage * log_probs).sum() / sum(map(len, drawn))
         return torch.cat([loss[None], loss.new_tensor([reward.mean(), baseline.mean()])])
 

@@ -43,6 +43,17 @@ def test_the_loss_is_the_advantage_over_greedy_averaged_over_tokens(tmp_path, mo
     assert loss == pytest.approx(((10 - baseline) * 1 + (low - baseline) * 14) / tokens)
 
 
+def test_the_entropy_bonus_raises_unlikely_draws_and_lowers_likely_ones(tmp_path, monkeypatch):
+    def gradient(bonus):
+        objective = build("gpt2", tmp_path, scst_entropy=bonus)[1].objective
+        log_probs = (-torch.arange(1.0, DRAWS + 1)).requires_grad_()
+        monkeypatch.setattr(objective, "rollouts", lambda _: ([[7, 8]] * DRAWS, log_probs))
+        objective.loss(objective.batch([2], 1))[0].backward()
+        return log_probs.grad * 2 * DRAWS
+
+    assert (gradient(0.5) - gradient(0)).tolist() == pytest.approx([1, 0.5, 0, -0.5, -1], abs=1e-5)
+
+
 def test_only_the_baseline_is_penalised(tmp_path):
     objective = build("gpt2", tmp_path, scst_penalty=3)[1].objective
     assert objective.greedy.decoder.trigram_penalty == 3

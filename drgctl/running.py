@@ -173,6 +173,7 @@ def export(
     trial: str,
     folder: PathLike,
     *,
+    merge: bool = False,
     sweep: str | None = None,
     plugins: Plugins = (),
     db: PathLike | None = None,
@@ -182,7 +183,7 @@ def export(
 
     load_plugins(plugins)
     with opened(db) as store:
-        find_trained(store, trial, sweep).export(Path(folder))
+        find_trained(store, trial, sweep).export(Path(folder), merge=merge)
     return Path(folder)
 
 

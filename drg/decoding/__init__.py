@@ -1,6 +1,7 @@
 """One engine, and the decoders that it runs. Importing this does not load torch."""
 
 from drg.decoding.beam import Beam
+from drg.decoding.consensus import Consensus
 from drg.decoding.contrastive import ContrastiveSearch
 from drg.decoding.decoder import Decoder
 from drg.decoding.diverse import DiverseSearch
@@ -11,6 +12,7 @@ from drg.decoding.top_k import TopK
 
 __all__ = [
     "Beam",
+    "Consensus",
     "ContrastiveSearch",
     "Decoder",
     "DiverseSearch",

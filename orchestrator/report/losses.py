@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from drg.decoding import Consensus
 from drg.training.records import LOSS, TOKEN_CIDER, VALIDATION
 from orchestrator.report import selection
 from orchestrator.report.drawing import Chart, Panel, shades
@@ -29,7 +30,8 @@ _SCORES = {
 def losses(store: Store, ranking: Ranking) -> Chart | None:
     """A panel for each part of the loss, since totals under different β cannot be compared."""
     trained = selection.trained(ranking)
-    rivals = trained[~trained["model_id"].duplicated()]
+    own = [settings["decoder"] != Consensus.name for settings in trained["settings"]]
+    rivals = trained[~trained["model_id"].duplicated() & own]
     shown, models = rivals[:MOST], queries.all_models(store)
     stages = training_stages(store, models)
     ids = list(shown["model_id"])

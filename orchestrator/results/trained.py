@@ -42,6 +42,9 @@ def find_trained(store: Store, name: str, sweep: str | None = None) -> TrialMode
     trial = find_trial(store, name, sweep)
     if trial.model_id is None:
         raise InputError(f"trial {trial.id} has no model; name a trial that was trained here")
+    if voters := (trial.details or {}).get("voters"):
+        problem = f"trial {trial.id} picks among stored outputs, and has no model of its own"
+        raise InputError(f"{problem}; name one of its voters, such as {voters[0]}")
     model = queries.all_models(store)[trial.model_id]
     if not (trial.state == model.state == "done" and model.checkpoint and model.weights):
         raise InputError(f"trial {trial.id} or its model has not finished; see `drgctl status`")

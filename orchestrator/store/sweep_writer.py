@@ -119,6 +119,10 @@ class SweepWriter:
 
         self.store.write(work)
 
+    def finish_untrained(self, model_id: str) -> None:
+        """For a model that is only a list of members."""
+        self.store.write(lambda db: writing.finish(db, models, model_id, {}))
+
     def finish_trial(self, trial_id: str, result: TrialResult) -> None:
         writing.finish_trial(self.store, trial_id, result)
 

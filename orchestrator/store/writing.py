@@ -194,7 +194,7 @@ def _score_section(score: ScoreSettings) -> dict[str, Any]:
 
 
 def _model_row(model: NewModel) -> dict[str, Any]:
-    train = model.settings["train"]
+    train = model.settings.get("train", {})
     return {
         "id": model.id,
         "base_id": model.base_id,

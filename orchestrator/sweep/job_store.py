@@ -11,8 +11,10 @@ from orchestrator.store.records import SplitResult, TrialResult
 from orchestrator.store.sweep_writer import Claim, SweepWriter
 from workers.checkpoints import Checkpoint
 from workers.failures import Failure
+from workers.ids import content_id
 from workers.jobs.base import AnyJob
 from workers.jobs.baselines import Baseline, OutputsBySplit
+from workers.jobs.consensus import Vote, Votes
 from workers.jobs.decode import Decode, TrialOutputs
 from workers.jobs.external import External
 from workers.jobs.train import Train, TrainedModel
@@ -126,29 +128,50 @@ class _TrialStore(_ResultStore):
         about = result.weights, result.seconds, result.details, result.environment
         self.writer.finish_trial(job.id, TrialResult(splits, *about))
 
+    def outputs(self, trial_id: str) -> OutputsBySplit:
+        store = self.writer.store
+        stored = queries.trial_evaluations(store, trial_id)
+        return {split: queries.stored_outputs(store, one.id) for split, one in stored.items()}
 
-@dataclass
-class DecodeStore(_TrialStore):
-    models: ModelStore
 
-    def claim(self, job: Decode) -> Claim:
+class _WrittenStore(_TrialStore):
+    """For a trial whose outputs hold only as long as the weights that wrote them."""
+
+    def claim(self, job: Any) -> Claim:
         if (claim := super().claim(job)) is not Claim.DONE:
             return claim
         if queries.find_trial(self.writer.store, job.id).weights == self.inputs(job).weights:
             return claim
-        # The model was rebuilt and came out differently, so its old outputs must go.
+        # A model was rebuilt and came out differently, so the old outputs must go.
         self.writer.reopen_trials([job.id])
         return super().claim(job)
+
+
+@dataclass
+class DecodeStore(_WrittenStore):
+    models: ModelStore
 
     def inputs(self, job: Decode) -> Checkpoint:
         return self.models.checkpoint(job.model.id)
 
 
+class VoteStore(_WrittenStore):
+    def inputs(self, job: Vote) -> Votes:
+        weights = voters_weights(job, queries.all_trials(self.writer.store))
+        return Votes(list(map(self.outputs, job.voters)), weights)
+
+    def save(self, job: Any, result: TrialOutputs) -> None:
+        self.writer.finish_untrained(job.model_id)
+        super().save(job, result)
+
+
+def voters_weights(vote: Vote, trials: Mapping[str, queries.Trial]) -> str:
+    return content_id([trials[key].weights for key in vote.voters])
+
+
 class BaselineStore(_TrialStore):
     def inputs(self, job: Baseline) -> OutputsBySplit:
-        store = self.writer.store
-        stored = queries.trial_evaluations(store, job.parent_id) if job.parent_id else {}
-        return {split: queries.stored_outputs(store, one.id) for split, one in stored.items()}
+        return self.outputs(job.parent_id) if job.parent_id else {}
 
 
 @dataclass

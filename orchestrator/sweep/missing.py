@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from orchestrator.store import Store, queries
 from orchestrator.store.files import checkpoint_of
+from orchestrator.sweep.job_store import voters_weights
 from orchestrator.sweep.plan import Plan
 from orchestrator.sweep.scoring import ScoreStore
 from workers.checkpoints import Checkpoint
@@ -23,13 +24,13 @@ class Missing:
         if (search := plan.search) and plan.searching:
             size = _count(search.trials, "trial")
             return f"Sweep {plan.grid.name}: a search of {size}. To run: {len(search.left):,}."
-        models, trials = (len(self.jobs.keys() & part) for part in (plan.models, plan.trials))
+        models, trials = (len(self.jobs.keys() & part) for part in (plan.models, plan.all_trials))
         state = f"To run: {both(models, trials)}." if trials else "All are stored."
         if not trials and (
             names := dict.fromkeys(e.name for e in plan.external if e.id in self.jobs)
         ):
             state = f"To run: only their outputs for {', '.join(names)}."
-        size = both(len(plan.models), len(plan.trials))
+        size = both(len(plan.models), len(plan.all_trials))
         return f"Sweep {plan.grid.name}: {size}{' for its finalists' if search else ''}. {state}"
 
 
@@ -57,9 +58,12 @@ def find_missing(plan: Plan, store: Store, scores: ScoreStore) -> Missing:
             or trials[key].weights != models[model_id].weights
         ):
             lacking.add(key)
-    for key, baseline in plan.baselines.items():
-        if key not in trials or baseline.parent_id in lacking:
+    lacking |= plan.baselines.keys() - trials.keys()
+    for key, vote in plan.votes.items():
+        whole = key in trials and lacking.isdisjoint(vote.voters)
+        if not whole or trials[key].weights != voters_weights(vote, trials):
             lacking.add(key)
+    lacking.update([key for key, one in plan.baselines.items() if one.parent_id in lacking])
     stored = {n: queries.evaluated(store, n, key) for n, key in plan.external_split_ids.items()}
     external = [
         e for e in plan.external if e.trial.id in lacking or e.trial.id not in stored[e.name]

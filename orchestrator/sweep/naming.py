@@ -44,7 +44,8 @@ def _check_name(plan: Plan, store: Store) -> None:
     if grid.space:  # whose trials are not known yet
         return
     listed = queries.all_trials(store, grid.name).values()
-    if dropped := sum(trial.kind == "model" and trial.id not in plan.trials for trial in listed):
+    planned = plan.all_trials
+    if dropped := sum(trial.kind == "model" and trial.id not in planned for trial in listed):
         note(
             f"This grid drops {dropped:,} of the trials of the sweep {grid.name}. "
             "They stay in the store, and return with a grid that has them."

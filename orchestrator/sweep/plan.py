@@ -1,11 +1,12 @@
 """A grid and its data as a graph of jobs. Nothing here depends on what is stored."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
 from drg.data import Dataset, load
+from drg.decoding import Consensus
 from drg.models.fitting import fit_to_data
 from drg.registry import Value
 from drg.settings import Recipe
@@ -18,6 +19,7 @@ from orchestrator.store.writing import split_id_of
 from workers.ids import content_id
 from workers.jobs.base import AnyJob
 from workers.jobs.baselines import Baseline, Constant, Nearest, Shuffled
+from workers.jobs.consensus import Vote
 from workers.jobs.decode import Decode
 from workers.jobs.external import External
 from workers.jobs.features import Features
@@ -42,12 +44,13 @@ class Plan:
     models: Mapping[str, Train]
     trials: Mapping[str, Decode]
     baselines: Mapping[str, Baseline]
+    votes: Mapping[str, Vote] = field(default_factory=dict)  # the trials of `consensus`
     search: Search | None = None  # which `orchestrator.search.stages` adds
 
     @cached_property
     def jobs(self) -> list[AnyJob]:
         """Each comes after those that it needs."""
-        outputs: dict[str, AnyJob] = {**self.trials, **self.baselines}
+        outputs = {job.id: job for job in self._writers}
         scores = Score.all_of(list(outputs), self.grid.score)
         first = self.searching or self.models.values()
         for job in self.external:
@@ -55,8 +58,17 @@ class Plan:
         return [*self.features.values(), *first, *outputs.values(), *self.external, *scores]
 
     @cached_property
+    def _writers(self) -> list[Decode | Baseline | Vote]:
+        """The jobs that write outputs. A vote's shuffled outputs come after it."""
+        jobs: list[Decode | Baseline | Vote] = [*self.trials.values(), *self.baselines.values()]
+        return sorted(
+            [*jobs, *self.votes.values()],
+            key=lambda job: any(need in self.votes for need in job.needs),
+        )
+
+    @cached_property
     def external(self) -> list[External]:
-        return External.all_of([*self.trials.values(), *self.baselines.values()], self.data)
+        return External.all_of(self._writers, self.data)
 
     @cached_property
     def external_split_ids(self) -> dict[str, str]:
@@ -75,10 +87,16 @@ class Plan:
         return len(self.models), len(self.trials)
 
     def new_models(self) -> list[NewModel]:
-        return [
+        trained = [
             NewModel(key, model.recipe.resolved(), model.base_id, model.member_ids)
             for key, model in self.models.items()
         ]
+        votes = self.votes.values()
+        return trained + [NewModel(v.model_id, {"model": {}}, None, v.member_ids) for v in votes]
+
+    @property
+    def all_trials(self) -> dict[str, Decode | Vote]:
+        return {**self.trials, **self.votes}
 
     @property
     def train_reports(self) -> list[str]:
@@ -99,9 +117,12 @@ class Plan:
             key: sections[trial.model.id] | {"decode": trial.settings.in_effect()}
             for key, trial in self.trials.items()
         }
+        sections |= {key: {"decode": vote.settings.in_effect()} for key, vote in self.votes.items()}
         flat = dict(zip(sections, flatten(list(sections.values())), strict=True))
         of_models = varying([flat[key] for key in self.models])
-        names = dict.fromkeys([*of_models, "decoder", *varying([flat[key] for key in self.trials])])
+        names = dict.fromkeys(
+            [*of_models, "decoder", *varying([flat[key] for key in self.all_trials])]
+        )
         return {
             key: {name: settings[name] for name in names if settings.get(name) is not None}
             for key, settings in flat.items()
@@ -150,11 +171,15 @@ def plan_cells(grid: Grid, data: Dataset, tell: Callable[[str], None]) -> Plan:
         key = Train.id_of(recipe, data, grid.score, fit.identity_with(recipe.train.optimizer))
         return models.setdefault(key, Train(key, recipe, base_id, member_ids, reads, grid.score))
 
-    decodes = [Decode.of(add_model(cell.recipe), cell.decode, data) for cell in grid.cells]
+    writing = [cell for cell in grid.cells if not isinstance(cell.decode, Consensus)]
+    decodes = [Decode.of(add_model(cell.recipe), cell.decode, data) for cell in writing]
     trials = {trial.id: trial for trial in decodes}
     inputs = dict.fromkeys(model.features for model in models.values())
     baselines = [Constant.of(grid.score, data), *(Nearest.of(one, data) for one in inputs)]
     baselines += [Shuffled.of(t.id) for t in trials.values() if t.model.recipe.model.reads.images]
+    nearest = [baseline.id for baseline in baselines if isinstance(baseline, Nearest)]
+    votes = _votes(grid, list(trials.values()), nearest)
+    baselines += [Shuffled.of(key) for key in votes if data.has_images]
     return Plan(
         grid,
         data,
@@ -162,7 +187,19 @@ def plan_cells(grid: Grid, data: Dataset, tell: Callable[[str], None]) -> Plan:
         models,
         trials,
         {baseline.id: baseline for baseline in baselines},
+        votes,
     )
+
+
+def _votes(grid: Grid, trials: Sequence[Decode], nearest: Sequence[str]) -> dict[str, Vote]:
+    """One for each `consensus` of the grid, whatever the number of its models."""
+    asked = dict.fromkeys(cell.decode for cell in grid.cells if isinstance(cell.decode, Consensus))
+    if asked and (grid.space or len(trials) < 2):
+        remedy = "it cannot go with search" if grid.space else "add other decoders or models"
+        problem = f"consensus picks among the outputs of two or more other trials; {remedy}"
+        raise grid.document.error(("decode", "decoder"), problem)
+    votes = (Vote.of(settings, trials, nearest) for settings in asked)
+    return {vote.id: vote for vote in votes}
 
 
 def _check_inputs(grid: Grid, data: Dataset) -> None:

@@ -27,7 +27,7 @@ def preview(plan: Plan, db: str | None, style: str) -> None:
 
 
 def _print_trials(plan: Plan, missing: Missing, style: str) -> None:
-    names = list(dict.fromkeys(name for key in plan.trials for name in plan.varied[key]))
+    names = list(dict.fromkeys(name for key in plan.all_trials for name in plan.varied[key]))
 
     external = {job.trial.id for job in plan.external if job.id in missing.jobs}
 
@@ -42,5 +42,5 @@ def _print_trials(plan: Plan, missing: Missing, style: str) -> None:
         )
         return [key, model_id, *map(plan.varied[key].get, names), lacks]
 
-    rows = [row(key, trial.model.id) for key, trial in plan.trials.items()]
+    rows = [row(key, trial.model_id) for key, trial in plan.all_trials.items()]
     print_rows(["trial_id", "model_id", *names, "missing"], rows, style)

@@ -27,6 +27,7 @@ from orchestrator.sweep.job_store import (
     ExternalStore,
     JobStore,
     ModelStore,
+    VoteStore,
 )
 from orchestrator.sweep.missing import Missing, find_missing
 from orchestrator.sweep.naming import check_names, grid_file
@@ -144,7 +145,9 @@ def _record(plan: Plan, writer: SweepWriter, scores: ScoreStore) -> dict[str, st
     """Store the plan and its evaluation samples. Returns each split's id."""
     grid, data = plan.grid, plan.data
     models = plan.new_models()
-    trials = [NewTrial(key, t.settings.resolved(), t.model.id) for key, t in plan.trials.items()]
+    trials = [
+        NewTrial(key, t.settings.resolved(), t.model_id) for key, t in plan.all_trials.items()
+    ]
     trials += [
         NewTrial(key, b.settings, None, "shuffled" if b.parent_id else "baseline", b.parent_id)
         for key, b in plan.baselines.items()
@@ -174,6 +177,7 @@ def _job_stores(
         models.reopen(model_id, checkpoint)
     trials: dict[str, JobStore] = {
         "decode": DecodeStore(writer, note_once, split_ids, models),
+        "consensus": VoteStore(writer, note_once, split_ids),
         "baseline": BaselineStore(writer, note_once, split_ids),
     }
     return {

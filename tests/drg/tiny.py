@@ -6,10 +6,12 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from drg.data.samples import Sample
+from drg.decoding import Decoder
 from drg.settings import Recipe
 
 VOCABULARY = 24
 END = 5
+DECODERS = sorted(Decoder.registered().keys() - {"consensus"})  # those that write tokens
 
 
 def causal_lm(kind="gpt2", seed=0, **options):

@@ -8,6 +8,7 @@ from drg.data import Dataset
 from workers.ids import content_id
 from workers.jobs.base import Context, Job, Resources
 from workers.jobs.baselines import Baseline
+from workers.jobs.consensus import Vote
 from workers.jobs.decode import Decode, TrialOutputs
 from workers.jobs.score import Score
 
@@ -18,12 +19,12 @@ class External(Job[Any, TrialOutputs]):
 
     kind = "external"
     plural = "external sets"
-    trial: Decode | Baseline
+    trial: Decode | Baseline | Vote
     name: str
     after: tuple[str, ...]  # the same set's job of the trial whose outputs it takes
 
     @classmethod
-    def all_of(cls, trials: Sequence[Decode | Baseline], data: Dataset) -> list[Self]:
+    def all_of(cls, trials: Sequence[Decode | Baseline | Vote], data: Dataset) -> list[Self]:
         jobs = []
         for name, digest in data.external_digests.items():
             ids = {trial.id: content_id(cls.kind, trial.id, name, digest) for trial in trials}

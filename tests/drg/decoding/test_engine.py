@@ -14,7 +14,7 @@ from drg.models.text.trunk import Trunk
 from tests.drg import tiny
 
 PROMPTS = tiny.prompts(21)
-every_decoder = pytest.mark.parametrize("decoder", sorted(Decoder.registered()))
+every_decoder = pytest.mark.parametrize("decoder", tiny.DECODERS)
 
 
 @pytest.fixture(scope="module")

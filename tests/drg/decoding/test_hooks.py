@@ -35,7 +35,7 @@ def test_a_transformers_processor_does_what_it_does_in_generate():
     assert ours != decoded()
 
 
-@pytest.mark.parametrize("decoder", sorted(Decoder.registered()))
+@pytest.mark.parametrize("decoder", tiny.DECODERS)
 @pytest.mark.parametrize("family", ["bart", "xlinear"])
 def test_a_processor_sees_each_branchs_own_tokens_under_every_decoder(family, decoder):
     def never_twice(input_ids, scores):

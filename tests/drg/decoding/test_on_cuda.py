@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from drg import graphs
-from drg.decoding import Decoder
 from drg.decoding.batches import decode_all
 from drg.decoding.workspace import Workspace
+from tests.drg import tiny
 from tests.drg.decoding.families import FAMILIES, predictor, prompts, rules
 
 pytestmark = [pytest.mark.cuda, pytest.mark.filterwarnings("error::drg.graphs.EagerWarning")]
-every_decoder = pytest.mark.parametrize("decoder", sorted(Decoder.registered()))
+every_decoder = pytest.mark.parametrize("decoder", tiny.DECODERS)
 every_family = pytest.mark.parametrize("family", FAMILIES)
 
 

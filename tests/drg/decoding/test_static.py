@@ -4,15 +4,16 @@ import pytest
 import torch
 
 from drg import graphs
-from drg.decoding import Decoder, nucleus
+from drg.decoding import nucleus
 from drg.decoding.batches import decode_all
 from drg.decoding.engine import STRIDE
 from drg.decoding.workspace import Workspace
+from tests.drg import tiny
 from tests.drg.decoding.families import FAMILIES, predictor, prompts, rules
 from tests.drg.replay import Recorder, traced
 
 CPU = torch.device("cpu")
-every_decoder = pytest.mark.parametrize("decoder", sorted(Decoder.registered()))
+every_decoder = pytest.mark.parametrize("decoder", tiny.DECODERS)
 
 
 class Counting(Recorder):

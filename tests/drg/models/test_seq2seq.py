@@ -100,7 +100,7 @@ def test_bart_learns_with_every_decoder_and_is_saved_as_a_plain_folder(tmp_path)
     samples = tiny.samples()
     train(tiny.recipe({"family": "bart"}, beta=0.1, epochs=40), samples, tmp_path)
     sources, targets = [s.source for s in samples[:3]], [s.target for s in samples[:3]]
-    for decoder in Decoder.registered().keys() - {"tks"}:
+    for decoder in set(tiny.DECODERS) - {"tks"}:
         assert drg.load(tmp_path).generate(sources, decoder=decoder) == targets
     tokenizer = AutoTokenizer.from_pretrained(tmp_path)
     prompt = [tokenizer.cls_token_id, *tokenizer.encode(sources[2]), tokenizer.sep_token_id]

@@ -135,7 +135,7 @@ def test_the_seed_changes_the_weights(tmp_path):
 def test_beta_one_finishes_and_decodes(tmp_path):
     result = train(tiny.recipe(beta=1), SAMPLES[:9], tmp_path)
     assert set(result.curve[-1].parts) == {"cl"}
-    for decoder in sorted(Decoder.registered()):
+    for decoder in tiny.DECODERS:
         assert len(drg.load(tmp_path).generate(SOURCES, decoder=decoder, max_new_tokens=4)) == 3
 
 

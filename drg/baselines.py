@@ -3,14 +3,19 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from drg.data import Sample
 from drg.metrics import LOWER_IS_BETTER, References, ScoreSettings, corpus_scores
 from drg.metrics.cider import Cider, CiderD
+from drg.models.families import Retrieval
 from drg.models.features import FeatureCache
 from drg.models.neighbours import SourceIndex, similarities
+
+T = TypeVar("T")
 
 # Raise it when the same data would give other baselines.
 BASELINES_VERSION = 1
@@ -67,7 +72,18 @@ def nearest_reports(
     return [train[index].target for block in blocks for index in block.argmax(1)]
 
 
-def shuffled(outputs: Sequence[str], samples: Sequence[Sample]) -> list[str]:
+def text_only_reports(train: Sequence[Sample], samples: Sequence[Sample]) -> list[str]:
+    """What retrieval makes of the text beside the images, with its default settings."""
+    return Retrieval().fit(train, None).write(samples, None)
+
+
+def with_shuffled_images(samples: Sequence[Sample]) -> list[Sample]:
+    """Each keeps its text, and gets another patient's images."""
+    donors = zip(samples, shuffled(samples, samples), strict=True)
+    return [replace(sample, images=donor.images) for sample, donor in donors]
+
+
+def shuffled(outputs: Sequence[T], samples: Sequence[Sample]) -> list[T]:
     """Give each output to another patient, as far as there are others."""
     patients: dict[str, list[int]] = {}
     for index, sample in enumerate(samples):

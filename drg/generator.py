@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from drg.hardware import default_device, dtype_of, precision_of
 from drg.models import checkpoint
 from drg.models.base import ReportModel
 from drg.models.checkpoint import export as export
+from drg.models.direct import DirectModel
 from drg.models.features import FeatureCache
 
 _KEPT_BYTES = 2**26  # of decoding memory, between calls
@@ -41,13 +43,10 @@ class Generation:
     seconds: float
 
 
-class Generator:
-    def __init__(self, members: Sequence[ReportModel], defaults: Decoder) -> None:
-        self.members = [member.eval() for member in members]
-        self.model = members[0]
+class BaseGenerator(ABC):
+    def __init__(self, model: ReportModel | DirectModel, defaults: Decoder) -> None:
+        self.model = model
         self.defaults = defaults
-        self._predictors: dict[torch.dtype, Predictor] = {}
-        self._workspaces: SimpleQueue[Workspace] = SimpleQueue()
         self._one_cache = Lock()  # an image model reads the cache of its latest call
 
     def generate(self, inputs: Iterable[Any], **settings: Any) -> list[str]:
@@ -57,7 +56,7 @@ class Generator:
         In place of a text, a mapping gives the columns that a prompt names.
         `settings` are those of a grid's `decode` section.
         """
-        chosen = Decoder.build(self.defaults.resolved() | settings)
+        chosen = self.model.settings.decoder(self.defaults.resolved() | settings)
         chosen.refuse_unused(settings)
         if isinstance(inputs, str | Path):
             raise InputError("generate takes a list of inputs; wrap a single one in [ ]")
@@ -81,7 +80,42 @@ class Generator:
                 cache.ensure(samples)
                 with self._one_cache:
                     return self.run(samples, decoder, cache)
+        return self._write(samples, decoder, features)
+
+    @abstractmethod
+    def _write(
+        self, samples: Sequence[Sample], decoder: Decoder, features: FeatureCache | None
+    ) -> Generation: ...
+
+
+class DirectGenerator(BaseGenerator):
+    """For a model that writes whole reports by itself."""
+
+    model: DirectModel
+
+    def _write(
+        self, samples: Sequence[Sample], decoder: Decoder, features: FeatureCache | None
+    ) -> Generation:
         started = time.perf_counter()
+        outputs = self.model.write(samples, features)
+        return Generation(outputs, None, 0, "float32", time.perf_counter() - started)
+
+
+class Generator(BaseGenerator):
+    """For a network, or an ensemble of them, which writes token by token."""
+
+    model: ReportModel
+
+    def __init__(self, members: Sequence[ReportModel], defaults: Decoder) -> None:
+        super().__init__(members[0], defaults)
+        self.members = [member.eval() for member in members]
+        self._predictors: dict[torch.dtype, Predictor] = {}
+        self._workspaces: SimpleQueue[Workspace] = SimpleQueue()
+
+    def _write(
+        self, samples: Sequence[Sample], decoder: Decoder, features: FeatureCache | None
+    ) -> Generation:
+        model, started = self.model, time.perf_counter()
         dtype = dtype_of(decoder.precision, model.device)
         rules = model.rules(decoder)
         # An image model learns here where its features are, so every member is asked.
@@ -145,10 +179,12 @@ def _parts(given: Any, number: int, reads: Reads) -> tuple[dict[str, str], list[
     return texts, [paths] if isinstance(paths, str | Path) else list(paths)
 
 
-def load(name: str | Path, *, pretrained: str | Path | None = None) -> Generator:
+def load(name: str | Path, *, pretrained: str | Path | None = None) -> BaseGenerator:
     """Load a checkpoint folder, or a text model by folder or hub name, onto the best device.
 
     `pretrained` is the folder of the weights that an adapter was trained on, if they have moved.
     """
+    if direct := checkpoint.load_direct(name):
+        return DirectGenerator(direct, direct.settings.decoder({}))
     members, defaults = checkpoint.load(name, pretrained and str(pretrained))
     return Generator([member.to(default_device()) for member in members], defaults)

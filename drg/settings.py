@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from drg.losses import Contrastive, Loss, SourceLoss
 from drg.metrics.utility import CIDER, Utility
-from drg.models.families import Family, ImageFamily, VisionLanguage
+from drg.models.families import DirectFamily, Family, ImageFamily, VisionLanguage
 from drg.registry import PRECISIONS, Settings, Value, discover, setting
 
 # Raise it when the same settings and data would give other weights in every family.
@@ -98,12 +98,24 @@ class TrainSettings(Settings):
         return off | {key: value for loss in self.losses for key, value in loss.in_effect().items()}
 
 
+class NoTraining(TrainSettings):
+    """Stands for the `train` section of a model that is fitted in one go."""
+
+    def unused(self) -> dict[str, str]:
+        return dict.fromkeys(self.section_keys(), "the model is fitted in one go, without epochs")
+
+    def in_effect(self) -> dict[str, Any]:
+        return {}
+
+
 @dataclass(frozen=True)
 class Recipe:
     model: Family
     train: TrainSettings
 
     def __post_init__(self) -> None:
+        if isinstance(self.model, DirectFamily):
+            object.__setattr__(self, "train", NoTraining())
         train = self.train
         if not train.epochs:
             object.__setattr__(self, "model", self.model.untuned())

@@ -70,3 +70,15 @@ class Decoder(Choice):
     def best(self, found: list[list[list[int]]], rules: Rules) -> list[int]:
         """For each sample's candidates, as token ids, the one to keep."""
         return [0] * len(found)
+
+
+class NoDecoder(Decoder):
+    """Stands for the `decode` section of a model that writes whole reports. No grid names it."""
+
+    name = "direct"
+
+    def unused(self) -> dict[str, str]:
+        return dict.fromkeys(self.section_keys(), "the model writes whole reports, with no decoder")
+
+    def in_effect(self) -> dict[str, Any]:
+        return {self.kind: self.name}

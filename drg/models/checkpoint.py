@@ -21,7 +21,8 @@ from drg.errors import InputError
 from drg.hub import fetch_if_it_has
 from drg.metrics.cider import Cider
 from drg.models.base import ReportModel
-from drg.models.families import Family
+from drg.models.direct import DirectModel
+from drg.models.families import DirectFamily, Family
 from drg.settings import Recipe
 
 FORMAT = 1
@@ -37,6 +38,23 @@ def save(members: Sequence[ReportModel], recipe: Recipe, folder: Path) -> None:
     _write_card(
         folder, {"format": FORMAT, **replace(recipe, model=fitted).resolved(), "decode": {}}
     )
+
+
+def save_direct(model: DirectModel, recipe: Recipe, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    model.save(folder)
+    _write_card(folder, {"format": FORMAT, **recipe.resolved(), "decode": {}})
+
+
+def load_direct(name: str | Path) -> DirectModel | None:
+    """None if the checkpoint is a network's."""
+    folder = Path(fetch_if_it_has(name, _CARD))
+    if not isinstance(family := Family.build(_read_card(folder)["model"]), DirectFamily):
+        return None
+    try:
+        return family.restore(folder)
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"{name} is not a whole checkpoint: {type(error).__name__}") from error
 
 
 def _save_members(members: Sequence[ReportModel], folder: Path) -> None:
@@ -89,7 +107,7 @@ def export(checkpoint: Path, settings: Decoder, folder: Path, *, merge: bool = F
     # Staged beside its place, so that it appears whole or not at all.
     with TemporaryDirectory(dir=folder.parent) as scratch:
         staged = Path(scratch, "model")
-        if merge:
+        if merge and not load_direct(checkpoint):
             # Merging changes the base, which members share.
             members = [copy.deepcopy(member) for member in load(checkpoint)[0]]
             for member in members:

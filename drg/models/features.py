@@ -1,18 +1,22 @@
 """A frozen backbone's view of each image, computed once and then memory-mapped by all."""
 
+import math
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from drg.data.samples import Image, Sample
+from drg.errors import InputError
 from drg.models.image.preprocessing import Preprocessing
 
 # Raise it, and TRAINING_VERSION, when the same image would give other features.
 _VERSION = 1
+_SIDE = 4  # of the coarse grid
+COARSE_REGIONS = 1 + _SIDE**2
 
 
 class FeatureCache:
@@ -80,6 +84,15 @@ class FeatureCache:
         studies = ([image.digest for image in sample.images] for sample in samples)
         return np.concatenate([self.batch([s], views).mean(1, dtype=np.float32) for s in studies])
 
+    def coarse(self, samples: Sequence[Sample], views: int) -> NDArray[np.float32]:
+        """[studies, COARSE_REGIONS, views × channels]: the whole image, and a 4 × 4 grid."""
+        regions, channels = self._map(samples[0].images[0].digest).shape
+        coarse = np.empty((len(samples), COARSE_REGIONS, views * channels), np.float32)
+        for row, sample in zip(coarse, samples, strict=True):
+            (maps,) = self.batch([[image.digest for image in sample.images]], views)
+            np.matmul(_pooling(regions), maps.astype(np.float32), out=row)
+        return coarse
+
     @cached_property
     def _root(self) -> Path:
         parts = self.revision[:16], f"v{_VERSION}", *self.preprocessing.identity()
@@ -98,3 +111,23 @@ class FeatureCache:
         except (FileNotFoundError, EOFError, ValueError):
             return False
         return True
+
+
+def required(features: FeatureCache | None, samples: Sequence[Sample]) -> FeatureCache:
+    if features is None or not all(sample.images for sample in samples):
+        raise InputError("an image model needs samples with images, and their FeatureCache")
+    return features
+
+
+@cache
+def _pooling(regions: int) -> NDArray[np.float32]:
+    """[COARSE_REGIONS, regions]. What precedes a square of patches starts with a class token."""
+    side = math.isqrt(regions)
+    extra, places = regions - side**2, np.arange(side)
+    starts = np.arange(_SIDE)[:, None] * side / _SIDE
+    bands = (places >= np.floor(starts)) & (places < starts + side / _SIDE)
+    members = np.zeros((COARSE_REGIONS, regions), np.float32)
+    members[0, : 1 if extra else regions] = 1
+    members[1:, extra:] = np.kron(bands, bands)
+    pooling: NDArray[np.float32] = members / members.sum(1, keepdims=True)
+    return pooling

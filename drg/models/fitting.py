@@ -9,7 +9,7 @@ from pathlib import Path
 from drg.data import Dataset
 from drg.errors import suggest
 from drg.hub import CHAT_TEMPLATE
-from drg.models.families import Bart, Family, Pretrained, TextFamily, TopDown, XLinear
+from drg.models.families import Bart, DirectFamily, Family, Pretrained, TextFamily, TopDown, XLinear
 from drg.models.image.preprocessing import Preprocessing
 from drg.models.limits import with_limits
 from drg.models.template import WHOLE, Template
@@ -43,6 +43,11 @@ def fit_to_data(models: Iterable[Family], data: Dataset) -> dict[Family, Fit]:
     fits = {}
     for asked in dict.fromkeys(models):
         settings = asked.given(data.train)
+        vision = settings.vision
+        feeding = Preprocessing.of(vision.name, vision.revision).identity() if vision else []
+        if isinstance(settings, DirectFamily):
+            fits[asked] = Fit(settings, feeding, [], 0)
+            continue
         prompt_identity = _prompt_identity(settings, data)
         if (key := vocabulary_key(settings)) not in counted:
             counted[key] = count_tokens(settings, data)
@@ -50,9 +55,7 @@ def fit_to_data(models: Iterable[Family], data: Dataset) -> dict[Family, Fit]:
         sources = tokens.sources.get("train", [])
         fitted = with_limits(settings, sources, tokens.targets, tokens.capacity)
         identity = ["added characters"] if tokens.added and _learns_characters(settings) else []
-        identity += prompt_identity
-        if vision := settings.vision:
-            identity += Preprocessing.of(vision.name, vision.revision).identity()
+        identity += prompt_identity + feeding
         fits[asked] = Fit(fitted, identity, _notes(settings, fitted, tokens), tokens.size)
     return fits
 

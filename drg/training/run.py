@@ -14,6 +14,7 @@ from drg.hardware import default_device, device_name, dtype_of, precision_of
 from drg.metrics import Cider, ScoreSettings
 from drg.models import checkpoint
 from drg.models.base import ReportModel
+from drg.models.families import DirectFamily
 from drg.models.features import FeatureCache
 from drg.settings import Recipe
 from drg.training.denoising import denoising_first
@@ -66,6 +67,11 @@ def train(
     if (base is None) != (recipe.base() is None):
         raise InputError("give `base` for a recipe with train.scst_epochs, and for no other")
     started, device = time.monotonic(), device or default_device()
+    if isinstance(recipe.model, DirectFamily):
+        direct = recipe.model.fit(samples, features)
+        checkpoint.save_direct(direct, recipe, Path(folder))
+        seconds, cpu = time.monotonic() - started, device_name(torch.device("cpu"))
+        return TrainingResult([], seconds, direct.size, cpu, "float32")
     dtype = dtype_of(settings.precision, device)
     torch.manual_seed(settings.seed)
     if base is None:

@@ -7,8 +7,9 @@ from itertools import product
 from typing import Any
 
 from drg.decoding import Decoder
+from drg.decoding.decoder import NoDecoder
 from drg.errors import InputError, SettingError, suggest
-from drg.models.families import Family
+from drg.models.families import DirectFamily, Family
 from drg.registry import Settings, Value, discover
 from drg.settings import Recipe, TrainSettings
 from orchestrator.grid.document import Document, Key, dotted
@@ -25,6 +26,10 @@ SECTIONS: dict[str, type[Settings]] = {
 class Cell:
     recipe: Recipe
     decode: Decoder
+
+    def __post_init__(self) -> None:
+        if isinstance(self.recipe.model, DirectFamily):
+            object.__setattr__(self, "decode", NoDecoder())
 
     def in_effect(self) -> dict[str, dict[str, Value]]:
         parts = (self.recipe.model, self.recipe.train, self.decode)
@@ -133,7 +138,8 @@ def expand(document: Document) -> Expansion:
     exclusions = Exclusions(document, SECTIONS)
 
     recipes = _recipes(models, trains, exclusions)
-    decoders = _decoders(decodes)
+    only_direct = all(isinstance(recipe.model, DirectFamily) for recipe in recipes)
+    decoders = _decoders(decodes, used=not (recipes and only_direct))
     for block in (*models, *trains, *decodes):
         block.refuse_unused()
     _limit(document, "model, train and decode", len(recipes) * len(decoders))
@@ -150,7 +156,7 @@ def expand(document: Document) -> Expansion:
     exclusions.refuse_idle()
     if not cells:
         raise document.error(("exclude",), "exclude drops every cell; narrow it")
-    return Expansion(document, blocks, exclusions, cells, recipes)
+    return Expansion(document, blocks, exclusions, list(dict.fromkeys(cells)), recipes)
 
 
 def _blocks(document: Document, name: str) -> list[Block]:
@@ -188,7 +194,7 @@ def _recipes(models: list[Block], trains: list[Block], rules: Exclusions) -> dic
     return dict(found.values())
 
 
-def _decoders(blocks: list[Block]) -> list[Decoder]:
+def _decoders(blocks: list[Block], *, used: bool) -> list[Decoder]:
     found: dict[str, Decoder] = {}
     for block in blocks:
         for given in block.points():
@@ -196,6 +202,6 @@ def _decoders(blocks: list[Block]) -> list[Decoder]:
                 settings = Decoder.build(given)
             except SettingError as error:
                 raise block.error(error.key.partition(".")[2], error.problem) from None
-            block.note_use(settings)
+            block.note_use(settings if used else NoDecoder())
             found.setdefault(repr(settings.resolved()), settings)
     return list(found.values())

@@ -52,6 +52,7 @@ def _outputs(
     trial: TrialModel, checkpoint: Path, samples: Sequence[Sample]
 ) -> Iterator[tuple[str, str]]:
     from drg.generator import load
+    from drg.hardware import default_device
 
     note(f"Writing {len(samples):,} reports with {trial.decode.name}.")
     generator = load(checkpoint)
@@ -60,7 +61,7 @@ def _outputs(
         generation = generator.run(part, trial.decode)
         yield from zip((sample.id for sample in part), generation.outputs, strict=True)
         done, cut = done + len(part), cut + generation.truncated
-        size = min(2 * size, _LARGEST_PART.get(generator.model.device.type, _LARGEST_PART["cpu"]))
+        size = min(2 * size, _LARGEST_PART.get(default_device().type, _LARGEST_PART["cpu"]))
         if done < len(samples) and time.monotonic() - said > _QUIET_SECONDS:
             note(f"Wrote {done:,} of {len(samples):,}.")
             said = time.monotonic()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from drg.data.samples import BOTH, IMAGES, TEXT, Reads, Sample
+from drg.decoding import Decoder
 from drg.errors import SettingError
 from drg.hub import revision_of
 from drg.registry import Choice, Value, setting
@@ -54,6 +55,10 @@ class Family(Choice):
 
     def load(self, folder: str | Path) -> "ReportModel":
         raise NotImplementedError
+
+    def decoder(self, given: Mapping[str, Any]) -> Decoder:
+        """What its models write by, given a `decode` section."""
+        return Decoder.build(given)
 
     @property
     def can_read(self) -> Reads:

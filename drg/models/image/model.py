@@ -14,10 +14,9 @@ from drg.data.samples import Sample
 from drg.decoding.ancestral import draw
 from drg.decoding.search import Rules
 from drg.decoding.session import Predictor, Prompt
-from drg.errors import InputError
 from drg.models.base import Policy, ReportModel
 from drg.models.families import ImageFamily
-from drg.models.features import FeatureCache
+from drg.models.features import FeatureCache, required
 from drg.models.frozen import freeze
 from drg.models.image.preprocessing import Preprocessing
 from drg.models.image.session import ImagePredictor
@@ -55,7 +54,7 @@ class ImageModel(ReportModel):
     def create(
         cls, settings: ImageFamily, samples: Sequence[Sample], features: FeatureCache | None
     ) -> Self:
-        features = _required(features, samples)
+        features = required(features, samples)
         vocabulary = Vocabulary.learn(texts_of(samples, sources=False), settings.vocab_size)
         settings = fitted(settings, vocabulary, samples, Capacity())
         views = min(settings.views, max(len(sample.images) for sample in samples))
@@ -88,7 +87,7 @@ class ImageModel(ReportModel):
     def prompts(
         self, samples: Sequence[Sample], features: FeatureCache | None
     ) -> tuple[list[Prompt], int]:
-        self.features = _required(features, samples)
+        self.features = required(features, samples)
         prompts = [tuple(image.digest for image in s.images[: self.views]) for s in samples]
         return prompts, 0
 
@@ -116,9 +115,3 @@ class ImageModel(ReportModel):
             return draw(learner, prompts, rules, count)
 
         return rollouts
-
-
-def _required(features: FeatureCache | None, samples: Sequence[Sample]) -> FeatureCache:
-    if features is None or not all(sample.images for sample in samples):
-        raise InputError("an image model needs samples with images, and their FeatureCache")
-    return features

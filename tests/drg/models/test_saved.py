@@ -21,7 +21,7 @@ from drg.settings import Recipe
 from drg.training.run import train
 
 # A pretrained model is saved as those from scratch are.
-FAMILIES = Family.registered().keys() - {"pretrained", "vlm"}
+FAMILIES = Family.registered().keys() - {"pretrained", "vlm", "retrieval"}
 SAVED = Path(__file__).with_name("saved")
 TARGETS = ["7 8 9", "10 7", "11"]
 SAMPLES = [

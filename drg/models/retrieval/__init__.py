@@ -1,0 +1,1 @@
+"""Consensus retrieval. Importing this does not load torch."""

@@ -23,7 +23,15 @@ from orchestrator.store.records import SplitResult
 from workers.jobs.score import Scores
 
 NEW_SWEEP = "imported"
-_TAKEN_NAMES = {*Decoder.registered(), "constant", "nearest", "shuffled", "best"}
+_TAKEN_NAMES = {
+    *Decoder.registered(),
+    "direct",
+    "constant",
+    "nearest",
+    "text-only",
+    "shuffled",
+    "best",
+}
 
 
 def score_outputs(

@@ -42,7 +42,7 @@ FLAGS = {
     "looping": Flag("L", "looping: over a fifth of its trigrams are repeats"),
     "no_abnormality": Flag("N", "names almost no abnormality"),
     "no_better_than_baseline": Flag("B", "does not beat a baseline"),
-    "ignores_input": Flag("I", "not significantly better than its own outputs shuffled"),
+    "ignores_input": Flag("I", "not significantly better than with its images shuffled"),
     "mixed_weights": Flag("W", "its model was rebuilt, and its trials used different weights"),
     "mixed_precision": Flag("P", "not all in the same precision"),
     "truncated": Flag("T", "texts were cut to fit the model"),

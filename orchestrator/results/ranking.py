@@ -1,7 +1,8 @@
 """Ranking systems, choosing the best on validation, and flagging the suspect."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from orchestrator.settings import varying
 from orchestrator.store import Store, results
 
 ALPHA = 0.05
+_FINDINGS = "findings_macro_f1"
 REPETITION = ["max_trr", "repeated_trigrams"]
 
 
@@ -96,7 +98,9 @@ def rank(
     lower = lower_is_better(store, trials)
     ranking = Ranking(metric, lower, systems, systems, trials, varied, draws, seen)
 
-    systems = ranking.by_score(with_facts(systems, flags=_flags(ranking)))
+    systems = ranking.by_score(
+        with_facts(systems, flags=_flags(ranking, partial(Draws, store, scored)))
+    )
     shown = systems[systems["wanted"]]
     if query.best_per:
         shown = _best_per(ranking, shown, query.best_per)
@@ -140,7 +144,7 @@ def marked(ranking: Ranking, systems: pd.DataFrame, against: str | None = None) 
     )
 
 
-def _flags(ranking: Ranking) -> list[list[str]]:
+def _flags(ranking: Ranking, draws_of: Callable[[str], Draws]) -> list[list[str]]:
     trials, systems = ranking.trials, ranking.systems
     by_trial = health_flags(trials["value"]) | {
         "mixed_weights": trials["rebuilt"],
@@ -152,14 +156,22 @@ def _flags(ranking: Ranking) -> list[list[str]]:
     if ranking.metric not in REPETITION:
         merit, is_baseline = ranking.merit(systems), systems["kind"] == "baseline"
         raised["no_better_than_baseline"] = ~is_baseline & (merit <= merit[is_baseline].max())
-        controls = trials["shuffled_id"].to_dict()
-        tests = (ranking.draws.test(ids, [controls[k] for k in ids]) for ids in systems["members"])
-        p = pd.Series([test and test.p for test in tests], systems.index, float)
-        no_gain = merit <= ranking.merit(systems, "shuffled")
-        raised["ignores_input"] = (p >= ALPHA) | no_gain
+        raised["ignores_input"] = _no_gain_on_shuffled(ranking, ranking.metric, ranking.draws)
+    # Wording can follow an image's style, or the text beside it, while no finding does.
+    if ("shuffled", _FINDINGS) in systems and trials["shuffled_id"].notna().any():
+        no_gain = _no_gain_on_shuffled(ranking, _FINDINGS, draws_of(_FINDINGS))
+        raised["ignores_input"] = no_gain | raised.get("ignores_input", False)
     raised = raised.reindex(index=systems.index, columns=list(FLAGS), fill_value=False)
     names = np.array(list(FLAGS))
     return [names[row].tolist() for row in raised.to_numpy(bool)]
+
+
+def _no_gain_on_shuffled(ranking: Ranking, metric: str, draws: Draws) -> pd.Series:
+    systems, controls = ranking.systems, ranking.trials["shuffled_id"].to_dict()
+    tests = (draws.test(ids, [controls[key] for key in ids]) for ids in systems["members"])
+    p = pd.Series([test and test.p for test in tests], systems.index, float)
+    own, shuffled = (ranking.merit(systems, part, metric) for part in ("value", "shuffled"))
+    return (p >= ALPHA) | (own <= shuffled)
 
 
 def _unusual_precision(trials: pd.DataFrame) -> pd.Series:

@@ -53,10 +53,11 @@ def find_trained(store: Store, name: str, sweep: str | None = None) -> TrialMode
             f"the model of trial {trial.id} was rebuilt with other weights since the trial was "
             "scored; run the trial's sweep again, so that its scores describe these weights"
         )
+    family = Family.build(model.settings["model"])
     return TrialModel(
         trial.id,
-        Family.build(model.settings["model"]),
-        Decoder.build(trial.settings),
+        family,
+        family.decoder(trial.settings),
         Location(model.checkpoint),
         model.weights,
         (trial.details or {}).get("columns") or _grid_columns(store, trial),

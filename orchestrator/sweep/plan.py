@@ -18,7 +18,7 @@ from orchestrator.store.records import NewModel, NewSearch
 from orchestrator.store.writing import split_id_of
 from workers.ids import content_id
 from workers.jobs.base import AnyJob
-from workers.jobs.baselines import Baseline, Constant, Nearest, Shuffled
+from workers.jobs.baselines import Baseline, Constant, Nearest, Shuffled, controls
 from workers.jobs.consensus import Vote
 from workers.jobs.decode import Decode
 from workers.jobs.external import External
@@ -176,7 +176,7 @@ def plan_cells(grid: Grid, data: Dataset, tell: Callable[[str], None]) -> Plan:
     trials = {trial.id: trial for trial in decodes}
     inputs = dict.fromkeys(model.features for model in models.values())
     baselines = [Constant.of(grid.score, data), *(Nearest.of(one, data) for one in inputs)]
-    baselines += [Shuffled.of(t.id) for t in trials.values() if t.model.recipe.model.reads.images]
+    baselines += controls(trials.values(), data)
     nearest = [baseline.id for baseline in baselines if isinstance(baseline, Nearest)]
     votes = _votes(grid, list(trials.values()), nearest)
     baselines += [Shuffled.of(key) for key in votes if data.has_images]
@@ -216,9 +216,11 @@ def _check_inputs(grid: Grid, data: Dataset) -> None:
     ]
     for model in models:
         if model.reads.images and not data.has_images:
-            problem = "reads images, but the data gives text; set data.images, or use family gpt2"
+            problem = "reads images, but the data gives text; set data.images, or use a text model"
         elif model.reads.text and not data.has_sources:
-            problem = "reads text, but the data gives images; use an image family, such as xlinear"
+            problem = (
+                "reads text, but the data gives images; set model.backbone, or use an image family"
+            )
         else:
             continue
         raise grid.document.error(("model", "family"), f"model.family {model.name} {problem}")

@@ -1,23 +1,33 @@
 """Trials that have no model of their own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
-from drg.baselines import BASELINES_VERSION, constant_report, nearest_reports, shuffled
+from drg.baselines import (
+    BASELINES_VERSION,
+    constant_report,
+    nearest_reports,
+    shuffled,
+    text_only_reports,
+    with_shuffled_images,
+)
 from drg.data import Dataset
 from drg.metrics import ScoreSettings
+from drg.models.families import Retrieval
+from workers.checkpoints import Checkpoint
 from workers.ids import content_id
 from workers.jobs.base import DRIVER, Context, Job, Resources
-from workers.jobs.decode import TrialOutputs, by_split, joined
+from workers.jobs.decode import Decode, TrialOutputs, by_split, joined
 from workers.jobs.features import Features
+from workers.jobs.train import Train
 
 OutputsBySplit = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Baseline(Job[OutputsBySplit, TrialOutputs]):
-    """Its inputs are the outputs of its parent, if it has one."""
+class Baseline(Job[Any, TrialOutputs]):
+    """Its inputs are the outputs of its parent, if it has one, unless it is of another kind."""
 
     kind = "baseline"
     plural = "baselines"
@@ -86,6 +96,25 @@ class Nearest(Baseline):
 
 
 @dataclass(frozen=True)
+class TextOnly(Baseline):
+    """How far the text beside the images goes without them."""
+
+    name = "text-only"
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
+        return cls(content_id(cls.name, Retrieval().identity(), BASELINES_VERSION, data.digests))
+
+    @property
+    def resources(self) -> Resources:
+        return Resources()
+
+    def run(self, context: Context, inputs: OutputsBySplit) -> TrialOutputs:
+        data = context.workspace.data
+        return TrialOutputs(by_split(data, text_only_reports(data.train, joined(data))))
+
+
+@dataclass(frozen=True)
 class Shuffled(Baseline):
     """A trial's outputs, each given to another patient."""
 
@@ -107,3 +136,49 @@ class Shuffled(Baseline):
     def run(self, context: Context, inputs: OutputsBySplit) -> TrialOutputs:
         splits = context.workspace.data.splits
         return TrialOutputs({name: shuffled(inputs[name], split) for name, split in splits.items()})
+
+
+@dataclass(frozen=True)
+class ShuffledImages(Baseline):
+    """A trial that reads both inputs, run again with another patient's images beside each text."""
+
+    kind = Decode.kind  # so it is given the model's checkpoint
+    plural = Decode.plural
+    name = Shuffled.name
+    trial: Decode
+
+    @classmethod
+    def of(cls, trial: Decode) -> Self:
+        return cls(content_id("shuffled images", BASELINES_VERSION, trial.id), trial)
+
+    @property
+    def model(self) -> Train:
+        return self.trial.model
+
+    @property
+    def parent_id(self) -> str:
+        return self.trial.id
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.trial.id, *self.trial.needs)
+
+    @property
+    def resources(self) -> Resources:
+        return self.trial.resources
+
+    def run(self, context: Context, inputs: Checkpoint) -> TrialOutputs:
+        data = context.workspace.data
+        samples = [one for split in data.splits.values() for one in with_shuffled_images(split)]
+        outputs = self.trial.generate(context, inputs, samples).outputs
+        return TrialOutputs(by_split(data, outputs), weights=inputs.weights)
+
+
+def controls(trials: Iterable[Decode], data: Dataset) -> list[Baseline]:
+    """The baselines that show whether these trials use their images."""
+    found: list[Baseline] = [TextOnly.of(data)] if data.has_images and data.has_sources else []
+    for trial in trials:
+        if (reads := trial.model.recipe.model.reads).images:
+            # Without text, shuffling the outputs is the same as shuffling the images.
+            found.append(ShuffledImages.of(trial) if reads.text else Shuffled.of(trial.id))
+    return found

@@ -14,7 +14,7 @@ from workers.jobs.base import Context, Job, Resources
 from workers.jobs.train import Train
 
 if TYPE_CHECKING:
-    from drg.generator import Generation, Generator
+    from drg.generator import BaseGenerator, Generation
 
 T = TypeVar("T")
 
@@ -81,7 +81,7 @@ class Decode(Job[Checkpoint, TrialOutputs]):
         features = self.model.features
         return generator.run(samples, self.settings, features.open(context) if features else None)
 
-    def _load(self, checkpoint: Checkpoint) -> "Generator":
+    def _load(self, checkpoint: Checkpoint) -> "BaseGenerator":
         from drg.generator import load
 
         with checkpoints.fetch(checkpoint.location, checkpoint.weights) as folder:

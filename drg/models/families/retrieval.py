@@ -20,7 +20,7 @@ class Retrieval(DirectFamily, name="retrieval"):
     backbone: str | None = setting(None, off=True)
     views: int = setting(2, at_least=1, at_most=16)
     findings_weight: float = setting(1.0, at_least=0)
-    ridge: float = setting(3.0, above=0)
+    ridge: float = setting(5.0, above=0)
     rank: int = setting(512, at_least=1, at_most=2048)
 
     @property

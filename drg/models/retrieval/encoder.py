@@ -22,9 +22,10 @@ _CHUNK = 256  # studies whose features are in memory at once
 
 
 def _terms(text: str) -> list[str]:
-    """Words, signs and pairs of them. The ends count, since they tell joined fields apart."""
-    tokens = ["<start>", *tokenize(text), "<end>"]
-    return [*tokens[1:-1], *map(" ".join, pairwise(tokens))]
+    """Words, signs and their pairs; and the ending as written, which may be a field of its own."""
+    tokens, words = tokenize(text), text.split()
+    endings = [f"{' '.join(words[-count:])}\n" for count in (1, 2, 3)]
+    return [*tokens, *map(" ".join, pairwise(tokens)), *endings]
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,11 @@ class Encoder:
         images *= scale
         terms, idf, words = [], np.zeros(0, np.float32), sparse.csr_array((count, 0), dtype="f4")
         if text:
-            tfidf = TfidfVectorizer(analyzer=_terms, max_features=_TERMS, dtype=np.float32)
-            words = sparse.csr_array(tfidf.fit_transform(sample.source for sample in samples))
-            terms, idf = tfidf.get_feature_names_out().tolist(), tfidf.idf_.astype(np.float32)
+            tfidf = TfidfVectorizer(analyzer=_terms, max_features=_TERMS)
+            tfidf.fit(sample.source for sample in samples)
+            # Its root, since common terms are those whose effect can be learnt.
+            terms, idf = tfidf.get_feature_names_out().tolist(), np.sqrt(tfidf.idf_, dtype="f4")
+            words = _words(samples, terms, idf)
 
         kernel = images @ images.T + (words @ words.T).toarray()
         kernel -= kernel.mean(0)
@@ -78,10 +81,14 @@ class Encoder:
         parts = (samples[first : first + _CHUNK] for first in range(0, len(samples), _CHUNK))
         codes = np.concatenate([_images(p, features, self.views) @ self.of_images for p in parts])
         if self.terms:
-            counter = CountVectorizer(analyzer=_terms, vocabulary=self.terms, dtype=np.float32)
-            counts: Any = counter.transform(sample.source for sample in samples)
-            codes += normalize(counts.multiply(self.idf).tocsr()) @ self.of_text
+            codes += _words(samples, self.terms, self.idf) @ self.of_text
         return codes + self.offset
+
+
+def _words(samples: Sequence[Sample], terms: list[str], idf: Matrix) -> Any:
+    counter = CountVectorizer(analyzer=_terms, vocabulary=terms, dtype=np.float32)
+    counts = counter.transform(sample.source for sample in samples)
+    return sparse.csr_array(normalize(counts.multiply(idf).tocsr()))
 
 
 def _images(samples: Sequence[Sample], features: FeatureCache | None, views: int) -> Matrix:

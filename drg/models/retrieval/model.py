@@ -61,8 +61,7 @@ class Retriever(DirectModel):
         reports = _candidates(targets)
         keys = commonest_keys(reports, _KEYS)
 
-        penalty = np.diag([*[settings.ridge] * (codes.shape[1] - 1), 0])
-        inverse = linalg.pinvh(codes.T @ codes + penalty).astype(np.float32)
+        inverse = _inverse(codes, settings.ridge)
         sums, lengths = np.zeros((len(keys), codes.shape[1]), np.float32), []
         for first in range(0, len(samples), _CHUNK):
             wordings = Wordings.of(targets[first : first + _CHUNK], keys)
@@ -72,7 +71,7 @@ class Retriever(DirectModel):
 
         sentences, to_gains = [], np.zeros((codes.shape[1], len(LABELS)), np.float32)
         if settings.findings_weight:
-            sentences, to_gains = naming_sentences(reports), _gains(codes, inverse, targets)
+            sentences, to_gains = naming_sentences(reports), _gains(codes, settings.ridge, targets)
         selector = Selector(reports, sentences, keys)
         preprocessing = features.preprocessing if features else None
         return cls(
@@ -144,13 +143,21 @@ def _with_intercept(codes: Matrix) -> Matrix:
     return np.column_stack([codes, np.ones(len(codes), np.float32)])
 
 
-def _gains(codes: Matrix, inverse: Matrix, targets: Sequence[str]) -> Matrix:
+def _inverse(codes: Matrix, ridge: float) -> Matrix:
+    """Of ridge regression's normal equations. The intercept goes without a penalty."""
+    penalty = np.diag([*[ridge] * (codes.shape[1] - 1), 0])
+    inverse: Matrix = linalg.pinvh(codes.T @ codes + penalty).astype(np.float32)
+    return inverse
+
+
+def _gains(codes: Matrix, ridge: float, targets: Sequence[str]) -> Matrix:
     """The weights that predict what naming each label adds to macro F1.
 
     Naming a label raises its F1 if its probability exceeds a threshold, and the more so the rarer
     it is. Each threshold comes from predictions that leave their own sample out.
     """
-    labels = presence(targets).astype(np.float32)
+    # Inputs say more of the findings than of the wording, so these are shrunk less.
+    labels, inverse = presence(targets).astype(np.float32), _inverse(codes, ridge / 2)
     weights = inverse @ (codes.T @ labels)
     leverage = np.einsum("ij,ij->i", codes @ inverse, codes)[:, None].clip(max=0.999)
     held_out = labels - (labels - codes @ weights) / (1 - leverage)

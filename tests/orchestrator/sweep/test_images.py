@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from drg.errors import InputError
 from drg.hub import folder_digest
 from orchestrator.grid import load_grid
 from orchestrator.sweep.plan import make_plan
@@ -12,6 +13,7 @@ from tests.orchestrator.store.filling import drgctl
 from tests.orchestrator.sweep.driving import Sweep, query, write_grid
 from tests.workers.s3 import s3
 from workers.features import open_features
+from workers.jobs.base import Context, Workspace
 from workers.storage import Location
 
 __all__ = ["s3"]
@@ -64,6 +66,46 @@ def test_scst_cells_share_features_and_their_first_stage(samples, tmp_path):
     # Each kind of report has its own texture, so the nearest image has the right one.
     assert [row["rouge_l"] for row in board if row["decoder"] == "nearest"] == [1]
     assert "All are stored" in drgctl(str(runs), "sweep", "--grid", grid, "--dry-run").stdout
+
+
+def test_retrieval_with_both_inputs_gets_its_controls(samples, tmp_path):
+    rows = [json.loads(line) for line in (tmp_path / "studies.jsonl").read_text().splitlines()]
+    for number, row in enumerate(rows):
+        row["shift"] = ("day", "night")[number // 3 % 2]
+        row["report"] += f" Read by {row['shift']}."
+    (tmp_path / "studies.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    grid = write_grid(
+        tmp_path,
+        data=DATA | {"source": "shift"},
+        model={"family": "retrieval", "backbone": "backbone", "ridge": 0.1},
+        train={},
+        decode={},
+    )
+    plan = make_plan(load_grid(grid))
+    context = Context(Workspace(plan.data, Location(str(tmp_path / "runs"))), lambda progress: None)
+    (model,), (trial,) = plan.models.values(), plan.trials.values()
+    checkpoint = model.run(context, []).checkpoint
+    controls = {baseline.name: baseline for baseline in plan.baselines.values()}
+    assert controls.keys() == {"constant", "nearest", "text-only", "shuffled"}
+    references = [sample.target for sample in plan.data.test]
+    assert trial.run(context, checkpoint).outputs["test"] == references
+    for name, inputs in {"text-only": {}, "shuffled": checkpoint}.items():
+        outputs = controls[name].run(context, inputs).outputs["test"]
+        assert outputs != references
+        # Both still read the text.
+        assert [text.split()[-1] for text in outputs] == [text.split()[-1] for text in references]
+
+
+def test_train_and_decode_apply_only_to_the_networks_of_a_grid(samples, tmp_path):
+    retrieval = {"family": "retrieval", "backbone": "backbone"}
+    axes = {"train": {"epochs": [1, 2]}, "decode": {"decoder": ["gs", "beam"]}}
+    mixed = make_plan(load_grid(write_grid(tmp_path, data=DATA, model=[MODEL, retrieval], **axes)))
+    bare = {"data": DATA, "model": retrieval, "train": {}, "decode": {}}
+    (alone,) = make_plan(load_grid(write_grid(tmp_path, **bare))).trials
+    assert (len(mixed.models), len(mixed.trials), alone in mixed.trials) == (3, 5, True)
+    for section, given in axes.items():
+        with pytest.raises(InputError, match=rf"{section}\.\w+ has no effect: the model"):
+            load_grid(write_grid(tmp_path, **bare | {section: given}))
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from typing import Any
 
 import torch
 
+from drg import checkpoint
+from drg.checkpoint import export as export
 from drg.data.images import inspect_all
 from drg.data.rows import named
 from drg.data.samples import BOTH, Reads, Sample
@@ -25,9 +27,7 @@ from drg.decoding.session import Predictor
 from drg.decoding.workspace import Workspace
 from drg.errors import InputError
 from drg.hardware import default_device, dtype_of, precision_of
-from drg.models import checkpoint
 from drg.models.base import ReportModel
-from drg.models.checkpoint import export as export
 from drg.models.direct import DirectModel
 from drg.models.features import FeatureCache
 

@@ -9,13 +9,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from drg import graphs
+from drg import checkpoint, graphs
 from drg.data import DataSettings, Sample, load
 from drg.doctor.checks import Check
 from drg.errors import first_line
 from drg.generator import Generator
 from drg.hardware import avoid_triton
-from drg.models import checkpoint
 from drg.settings import Recipe
 from drg.training.run import train
 

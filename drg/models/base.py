@@ -1,9 +1,11 @@
 """What the training loop and the decoding engine need of a model family."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +15,11 @@ from drg.decoding import Decoder
 from drg.decoding.search import Rules
 from drg.decoding.session import Predictor, Prompt
 from drg.metrics.cider import UNWEIGHTED, Cider
-from drg.models.families import Family
 from drg.models.features import FeatureCache
 from drg.models.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from drg.models.families import Family
 
 # From prompts to the outputs drawn for each in turn, and their differentiable log-probabilities.
 Policy: TypeAlias = Callable[[list[Prompt]], tuple[list[list[int]], Tensor]]

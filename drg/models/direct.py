@@ -1,12 +1,17 @@
 """What is needed of a model that is no network over tokens."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from drg.data.samples import Sample
-from drg.models.families import Family
 from drg.models.features import FeatureCache
+
+if TYPE_CHECKING:
+    from drg.models.families import Family
 
 
 class DirectModel(ABC):

@@ -10,7 +10,7 @@ from drg.data import Dataset
 from drg.errors import suggest
 from drg.hub import CHAT_TEMPLATE
 from drg.models.families import Bart, DirectFamily, Family, Pretrained, TextFamily, TopDown, XLinear
-from drg.models.image.preprocessing import Preprocessing
+from drg.models.features.preprocessing import Preprocessing
 from drg.models.limits import with_limits
 from drg.models.template import WHOLE, Template
 from drg.models.token_counts import TokenCounts, count_tokens, vocabulary_key

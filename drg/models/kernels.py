@@ -24,10 +24,6 @@ _SMALL = 2**15
 ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-def round_up(count: int, quantum: int) -> int:
-    return -(-count // quantum) * quantum
-
-
 def dropout(x: Tensor, p: float) -> Tensor:
     if p == 0:
         return x

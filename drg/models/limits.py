@@ -1,20 +1,31 @@
 """How many tokens of a source and of a target a model takes."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from drg.data.samples import Sample
-from drg.models.families import Family
-from drg.models.families.base import MOST_TOKENS
 
 if TYPE_CHECKING:
+    from drg.models.families import Family
     from drg.models.vocabulary import Vocabulary
 
-F = TypeVar("F", bound=Family)
+F = TypeVar("F", bound="Family")
 
+MOST_TOKENS = 100_000
 _UNLIMITED = 2**31
 _HEADROOM = 1.25  # for sources to come that are longer than any in training
+
+
+class Limits(NamedTuple):
+    source: int
+    target: int
+
+
+# The papers' limits. Those that are fitted to the data are never lower.
+TEXT_LIMITS, IMAGE_LIMITS = Limits(230, 80), Limits(230, 114)
 
 
 def max_tokens(config: Any) -> int:
@@ -48,9 +59,7 @@ class Capacity(NamedTuple):
         return cls(both=source - 1)
 
 
-def fitted(
-    settings: F, vocabulary: "Vocabulary", samples: Sequence[Sample], capacity: Capacity
-) -> F:
+def fitted(settings: F, vocabulary: Vocabulary, samples: Sequence[Sample], capacity: Capacity) -> F:
     """`with_limits` for training samples. A side whose limit is given is not counted."""
     counts_sources = settings.max_source_tokens is None and settings.reads.text
     sources = [sample.source for sample in samples if counts_sources]

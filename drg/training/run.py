@@ -8,11 +8,11 @@ from pathlib import Path
 
 import torch
 
+from drg import checkpoint
 from drg.data.samples import Sample
 from drg.errors import InputError
 from drg.hardware import default_device, device_name, dtype_of, precision_of
 from drg.metrics import Cider, ScoreSettings
-from drg.models import checkpoint
 from drg.models.base import ReportModel
 from drg.models.families import DirectFamily
 from drg.models.features import FeatureCache

@@ -9,18 +9,12 @@ from drg.data.samples import BOTH, IMAGES, TEXT, Reads, Sample
 from drg.decoding import Decoder
 from drg.errors import SettingError
 from drg.hub import revision_of
+from drg.models.limits import MOST_TOKENS, TEXT_LIMITS, Limits
 from drg.registry import Choice, Value, setting
 
 if TYPE_CHECKING:
     from drg.models.base import ReportModel
     from drg.models.features import FeatureCache
-
-MOST_TOKENS = 100_000
-
-
-class Limits(NamedTuple):
-    source: int
-    target: int
 
 
 class Backbone(NamedTuple):
@@ -40,7 +34,7 @@ class Family(Choice):
     has_encoder: ClassVar[bool] = False  # whether that is known before its weights are read
     weights_key: ClassVar[str]  # the setting that may name pretrained weights
     train_defaults: ClassVar[Mapping[str, Value]] = {}
-    least_limits: ClassVar[Limits] = Limits(230, 80)  # the papers'
+    least_limits: ClassVar[Limits] = TEXT_LIMITS
 
     revision: str | None = setting(None, off=True)
     with_source: bool = setting(True, off=True)  # beside images

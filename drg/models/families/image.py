@@ -6,7 +6,8 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from drg.data.samples import IMAGES, Reads
-from drg.models.families.base import Backbone, Family, Limits
+from drg.models.families.base import Backbone, Family
+from drg.models.limits import IMAGE_LIMITS
 from drg.registry import setting
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class ImageFamily(Family):
     train_defaults = MappingProxyType(
         {"epochs": 60, "lr": 1e-4, "weight_decay": 0.0, "batch_size": 8}
     )
-    least_limits = Limits(230, 114)
+    least_limits = IMAGE_LIMITS
 
     backbone: str = setting("microsoft/resnet-101")
     views: int = setting(2, at_least=1, at_most=16)

@@ -69,3 +69,11 @@ class Pretrained(TextFamily, name="pretrained"):
         from drg.models.text.model import TextModel
 
         return TextModel.from_pretrained(self, samples)
+
+    def load(self, folder: str | Path) -> "TextModel":
+        from drg.models.text.model import TextModel
+
+        # A checkpoint that was merged has a configuration of its own.
+        if self.holds_weights or Path(folder, "config.json").is_file():
+            return super().load(folder)
+        return TextModel.on_its_base(Path(folder), self)

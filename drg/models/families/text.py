@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from drg.data.samples import Sample
     from drg.models.text.model import TextModel
+    from drg.models.text.vision import Viewer
     from drg.models.vocabulary import Vocabulary
 
 
@@ -37,6 +38,10 @@ class TextFamily(Family):
         from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
         return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+
+    def viewer(self, name: str | Path, revision: str | None) -> "Viewer | None":
+        """What prepares images for a network that has a vision tower of its own."""
+        return None
 
     def load(self, folder: str | Path) -> "TextModel":
         from drg.models.text.model import TextModel

@@ -2,22 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from drg.data.samples import BOTH, IMAGES, TEXT, Reads, Sample
-from drg.models.families.base import Limits
 from drg.models.families.pretrained import Pretrained
+from drg.models.limits import IMAGE_LIMITS
 from drg.models.template import Template
 from drg.registry import setting
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig
 
+    from drg.models.text.vision import Viewer
+
 _REQUEST = "Write the findings of this study."
 
 
 class VisionLanguage(Pretrained, name="vlm"):
-    least_limits = Limits(230, 114)
+    least_limits = IMAGE_LIMITS
 
     with_images: bool = setting(True, off=True)
     views: int = setting(2, at_least=1, at_most=16)
@@ -27,6 +30,11 @@ class VisionLanguage(Pretrained, name="vlm"):
         from transformers import AutoModelForImageTextToText
 
         return AutoModelForImageTextToText
+
+    def viewer(self, name: str | Path, revision: str | None) -> "Viewer":
+        from drg.models.text.vision import Viewer
+
+        return Viewer.load(self, name, revision)
 
     @property
     def can_read(self) -> Reads:

@@ -1,10 +1,12 @@
 """An image family as a report model: its vocabulary, features, training and files."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -15,16 +17,18 @@ from drg.decoding.ancestral import draw
 from drg.decoding.search import Rules
 from drg.decoding.session import Predictor, Prompt
 from drg.models.base import Policy, ReportModel
-from drg.models.families import ImageFamily
 from drg.models.features import FeatureCache, required
+from drg.models.features.preprocessing import Preprocessing
 from drg.models.frozen import freeze
-from drg.models.image.preprocessing import Preprocessing
 from drg.models.image.session import ImagePredictor
 from drg.models.image.unroll import restart, unrolled
 from drg.models.limits import Capacity, fitted
 from drg.models.modules import twin
 from drg.models.tokenization import texts_of
 from drg.models.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from drg.models.families import ImageFamily
 
 _STATISTICS = 512  # studies from which the features' mean and spread are taken
 

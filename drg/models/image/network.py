@@ -1,15 +1,19 @@
 """The parts that the image families share. D is the width; tensors end in [rows, rivals, D]."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
-from drg.models.families import ImageFamily
 from drg.models.image.unroll import StepLinear
 from drg.models.kernels import Dropout
+
+if TYPE_CHECKING:
+    from drg.models.families import ImageFamily
 
 Tensors: TypeAlias = tuple[Tensor, ...]
 

@@ -1,10 +1,16 @@
 """The Top-Down baseline (Anderson et al., 2018): an attention LSTM under a language LSTM."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from torch import Tensor, nn
 
-from drg.models.families import ImageFamily
 from drg.models.image.network import Lstm, Network, Tensors
 from drg.models.image.unroll import StepLinear
+
+if TYPE_CHECKING:
+    from drg.models.families import ImageFamily
 
 
 class TopDownNetwork(Network):

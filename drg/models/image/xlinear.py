@@ -1,13 +1,19 @@
 """ReMRG-XR's network (Xu et al., 2020), built on X-Linear attention (Pan et al., 2020)."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from drg.models.families import XLinear
 from drg.models.image.network import Celu, Lstm, Network, Tensors
 from drg.models.image.unroll import StepLinear
 from drg.models.kernels import Dropout
+
+if TYPE_CHECKING:
+    from drg.models.families import XLinear
 
 # The paper's other two dropout rates, as shares of its main rate of 0.5.
 _JOINT_DROPOUT = 0.1 / 0.5

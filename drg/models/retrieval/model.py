@@ -1,11 +1,13 @@
 """Ridge regression from a sample's inputs to its report's n-grams, length and findings."""
 
+from __future__ import annotations
+
 import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +17,15 @@ from scipy import linalg
 from drg.data.samples import Sample
 from drg.metrics.labeller.rules import LABELS
 from drg.models.direct import DirectModel
-from drg.models.families import Retrieval
 from drg.models.features import FeatureCache, required
-from drg.models.image.preprocessing import Preprocessing
+from drg.models.features.preprocessing import Preprocessing
 from drg.models.retrieval.editing import naming_sentences
 from drg.models.retrieval.encoder import Encoder, Matrix
 from drg.models.retrieval.selection import Expectation, Selector, presence
 from drg.models.retrieval.wording import Wordings, commonest_keys
+
+if TYPE_CHECKING:
+    from drg.models.families import Retrieval
 
 T = TypeVar("T")
 

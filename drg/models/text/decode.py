@@ -13,8 +13,7 @@ from drg.decoding.search import Rules
 from drg.decoding.session import Prompt
 from drg.errors import InputError
 from drg.hardware import dtype_of
-from drg.models.families import Family
-from drg.models.limits import max_tokens
+from drg.models.limits import TEXT_LIMITS, max_tokens
 from drg.models.text.base import TextTrunk
 from drg.models.text.support import predictor_of, takes_fast_path
 
@@ -47,7 +46,7 @@ def decode(
     known = [end for end in ends if 0 <= end < trunk.config.vocab_size]
     if known != ends and eos_token_id is not None:
         raise InputError(f"eos_token_id is outside 0 to {trunk.config.vocab_size - 1}")
-    steps = chosen.max_new_tokens or Family.least_limits.target
+    steps = chosen.max_new_tokens or TEXT_LIMITS.target
     rules = Rules(chosen, steps, tuple(known), processors=tuple(chosen.processors(None)))
     checked = [
         _checked(number, prompt, trunk, rules.steps) for number, prompt in enumerate(prompts)

@@ -1,10 +1,12 @@
 """The text families: a network from scratch, or any pretrained one that can be run."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
@@ -23,7 +25,6 @@ from drg.decoding.workspace import Workspace
 from drg.errors import InputError
 from drg.hub import revision_of
 from drg.models.base import Policy, ReportModel
-from drg.models.families import Pretrained, TextFamily, Transformer, VisionLanguage
 from drg.models.limits import Capacity, fitted
 from drg.models.neighbours import Examples
 from drg.models.text.likelihood import sequence_log_probs
@@ -35,6 +36,9 @@ from drg.models.text.vision import Viewer
 from drg.models.tokenization import texts_of
 from drg.models.vocabulary import Vocabulary
 from drg.pretrained import load_pretrained, save_pretrained
+
+if TYPE_CHECKING:
+    from drg.models.families import Pretrained, TextFamily, Transformer
 
 # The names under which architectures keep their dropout rates.
 _DROPOUTS = (
@@ -96,7 +100,7 @@ class TextModel(ReportModel):
         settings = fitted(
             settings, vocabulary, samples, capacity_of(settings, lm.config, vocabulary)
         )
-        viewer = _viewer(settings, name, revision)
+        viewer = settings.viewer(name, revision)
         model = cls(settings, vocabulary, lm, _examples(settings, samples), viewer)
         if not settings.holds_weights:
             model._freeze(settings.lora_rank)
@@ -105,25 +109,22 @@ class TextModel(ReportModel):
     @classmethod
     def load(cls, name: str | Path, settings: TextFamily) -> Self:
         examples = Examples.load(Path(name)) if settings.shots else None
-        # A checkpoint that was merged has a configuration of its own.
-        if isinstance(settings, Pretrained) and not (
-            settings.holds_weights or Path(name, "config.json").is_file()
-        ):
-            return cls._on_its_base(Path(name), settings, examples)
         lm, vocabulary = load_pretrained(settings.architecture, name, None), Vocabulary.load(name)
         if settings.max_source_tokens is None and settings.reads.text:
             # A model from elsewhere. A causal one keeps half of its positions for the output.
             capacity = capacity_of(settings, lm.config, vocabulary)
             limit = min(capacity.source, capacity.both // 2)
             settings = replace(settings, max_source_tokens=limit)
-        return cls(settings, vocabulary, lm, examples, _viewer(settings, name, None))
+        return cls(settings, vocabulary, lm, examples, settings.viewer(name, None))
 
     @classmethod
-    def _on_its_base(cls, folder: Path, settings: Pretrained, examples: Examples | None) -> Self:
+    def on_its_base(cls, folder: Path, settings: Pretrained) -> Self:
+        """From a checkpoint that only names its pretrained weights."""
+        examples = Examples.load(folder) if settings.shots else None
         name, revision = str(settings.pretrained), settings.revision
         if revision_of(name, revision, key="model.pretrained") != revision:
             raise InputError(f"{name} has changed since {folder} was made from it; restore it")
-        vocabulary, viewer = Vocabulary.load(name, revision), _viewer(settings, name, revision)
+        vocabulary, viewer = Vocabulary.load(name, revision), settings.viewer(name, revision)
         model = cls(settings, vocabulary, _load_base(settings), examples, viewer)
         model._freeze(settings.lora_rank)
         if model._adapted:
@@ -216,10 +217,6 @@ def _load_base(settings: Pretrained) -> PreTrainedModel:
 
 def _examples(settings: TextFamily, train: Sequence[Sample]) -> Examples | None:
     return Examples.of(train) if settings.shots else None
-
-
-def _viewer(settings: TextFamily, name: str | Path, revision: str | None) -> Viewer | None:
-    return Viewer.load(settings, name, revision) if isinstance(settings, VisionLanguage) else None
 
 
 def _set_dropout(config: PreTrainedConfig, rate: float) -> None:

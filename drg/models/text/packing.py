@@ -17,8 +17,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from drg.decoding.workspace import round_up
 from drg.graphs import static
-from drg.models.kernels import round_up
 from drg.models.text import ragged
 from drg.models.text.attention import Heads
 

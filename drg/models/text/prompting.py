@@ -1,21 +1,25 @@
 """From samples to what a prompted model reads: its template, its examples, and the turns."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
 from drg.data.samples import Sample
 from drg.decoding.session import Prompt
 from drg.models import tokenization
-from drg.models.families import TextFamily
 from drg.models.limits import Capacity, max_tokens
 from drg.models.neighbours import Examples
 from drg.models.template import Template
 from drg.models.text.turns import Turns
 from drg.models.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from drg.models.families import TextFamily
 
 _SEAM = 4  # tokens that a text may gain where it is joined to its neighbours
 

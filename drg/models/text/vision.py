@@ -1,9 +1,11 @@
 """A vision-language model, whose own processor turns a study's images into tokens and pixels."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -14,10 +16,12 @@ from drg.data.images import files
 from drg.data.samples import Image, Sample
 from drg.decoding.session import Prompt
 from drg.errors import InputError
-from drg.models.families import VisionLanguage
 from drg.models.text.prompting import Prompter
 from drg.models.text.turns import Turns
 from drg.pretrained import loading, quietly, source_options
+
+if TYPE_CHECKING:
+    from drg.models.families import VisionLanguage
 
 _SIDE = 1024  # pixels; a larger JPEG is decoded at a fraction of its size
 

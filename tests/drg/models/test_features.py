@@ -11,7 +11,7 @@ from drg.data.images import pixels
 from drg.errors import InputError
 from drg.hub import folder_digest
 from drg.models.features import FeatureCache
-from drg.models.image.preprocessing import Preprocessing
+from drg.models.features.preprocessing import Preprocessing
 from drg.settings import Recipe
 from drg.training.run import train
 from tests.drg import pictures, tiny

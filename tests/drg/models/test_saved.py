@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 import drg
+from drg.checkpoint import FORMAT
 from drg.data import Image, Sample
 from drg.decoding import Greedy
-from drg.models.checkpoint import FORMAT
 from drg.models.families import Family
 from drg.models.features import FeatureCache
-from drg.models.image.preprocessing import Preprocessing
+from drg.models.features.preprocessing import Preprocessing
 from drg.settings import Recipe
 from drg.training.run import train
 

@@ -16,7 +16,7 @@ from drg.data.samples import Image
 from drg.errors import InputError
 from drg.hardware import default_device
 from drg.hub import folder_digest
-from drg.models.image.preprocessing import Preprocessing
+from drg.models.features.preprocessing import Preprocessing
 from drg.pretrained import load_pretrained
 
 _BATCH = {"cpu": 4, "cuda": 64}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from drg.data.samples import Image, Sample
 from drg.errors import InputError
-from drg.models.image.preprocessing import Preprocessing
+from drg.models.features.preprocessing import Preprocessing
 
 # Raise it, and TRAINING_VERSION, when the same image would give other features.
 _VERSION = 1
@@ -56,7 +56,7 @@ class FeatureCache:
         images = self.missing(samples)
         if not images:
             return
-        from drg.models.image.backbone import extract
+        from drg.models.features.backbone import extract
 
         maps = extract(self.backbone, self.revision, self.preprocessing, images)
         for done, (image, regions) in enumerate(zip(images, maps, strict=True), 1):

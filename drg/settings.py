@@ -128,6 +128,9 @@ class Recipe:
         text_only += ["recompute"] * train.recompute
         if isinstance(self.model, ImageFamily) and text_only:
             raise train.error(text_only[0], "applies only to text models; leave it out")
+        if not self.model.reads.text:
+            for key in sorted({*text_only} & {"denoise_epochs", SourceLoss.weight_key()}):
+                raise train.error(key, "needs a source, but the model reads images alone")
         if self.model.has_encoder:
             train.require_masking()
         if train.weight(Contrastive) and self.model.dropout == 0:
@@ -170,9 +173,9 @@ class Recipe:
         """What decides a pinned recipe's weights, beside the data."""
         resolved = self.resolved()
         resolved["train"].pop("recompute", None)  # it changes the memory, and not the weights
-        if self.model.revision is not None:
-            # The revision names the weights, wherever their folder is moved.
-            resolved["model"].pop(self.model.weights_key, None)
+        # A revision names the weights, wherever their folder is moved.
+        for key in self.model.downloads if self.model.is_pinned else ():
+            resolved["model"].pop(key, None)
         # A component's first built-in version goes without saying.
         parts = (self.model, *self.train.losses)
         code = {

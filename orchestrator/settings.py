@@ -79,7 +79,7 @@ def varying(trials: Collection[Settings]) -> list[str]:
     names = all_names(trials)
     # A model's name says what its revision says, more readably.
     several = (n for n in names if len({each[n] for each in trials if n in each}) > 1)
-    varied = [name for name in several if name != "revision"]
+    varied = [name for name in several if name not in ("revision", "backbone_revision")]
 
     def count(chosen: list[str]) -> int:
         return len({tuple(map(each.get, chosen)) for each in trials})

@@ -29,8 +29,9 @@ def vocabulary_key(settings: Family) -> tuple[object, ...]:
     """Pinned settings with equal keys have the same counts."""
     if isinstance(settings, Transformer | ImageFamily):
         return settings.vocab_size, settings.reads.text
-    learns = isinstance(settings, TextFamily) and settings.learns_characters
-    return settings.weights, settings.revision, settings.reads.text, settings.template, learns
+    assert isinstance(settings, TextFamily)
+    prompt = settings.reads.text, settings.template, settings.regions
+    return settings.weights, settings.revision, settings.learns_characters, *prompt
 
 
 def count_tokens(settings: Family, data: Dataset) -> TokenCounts:

@@ -146,6 +146,7 @@ class Clpce:
     ) -> Indices:
         """A causal model predicts each next token of a source, and an encoder the masked ones."""
         places = spans(stream.starts[: len(prompts)] + 1, lengths_of(prompts) - 1)
+        places = places[stream.arrays["tokens"][places] >= 0]  # a region is no word
         return places[masked[places]] if self.trunk.sees_ahead else places
 
     def loss(self, batch: Batch) -> Tensor:

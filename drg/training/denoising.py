@@ -8,6 +8,7 @@ from torch import Tensor
 
 from drg.data.samples import Sample
 from drg.models.base import ReportModel
+from drg.models.text.model import TextModel
 from drg.settings import TrainSettings
 from drg.training.stage import Batch, Paddable, Sizes, Stage
 from drg.training.supervised import supervised
@@ -52,9 +53,10 @@ def denoising_first(
     stage: Stage, model: ReportModel, samples: Sequence[Sample], settings: TrainSettings
 ) -> Stage:
     """`stage`, after `denoise_epochs` on the samples' sources. Each part has a whole schedule."""
+    assert isinstance(model, TextModel)
     order = np.random.default_rng(settings.seed).permutation(len(samples))
     copies = [replace(samples[i], target=samples[i].source) for i in order]
-    (prompts, _), (targets, _) = model.prompts(copies, None), model.targets(copies)
+    (prompts, _), (targets, _) = model.text_prompts(copies), model.targets(copies)
     denoising = supervised(model, prompts, targets, replace(settings, masking=_MASKING)).objective
     assert isinstance(denoising, Paddable) and isinstance(stage.objective, Paddable)
     first = settings.denoise_epochs * stage.steps // stage.epochs

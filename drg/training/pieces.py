@@ -83,6 +83,8 @@ class Splitter:
         moved[there] = here
         (rows,) = (moved[arrays["wanted"]] >= 0).nonzero()
         more = {"wanted": moved[arrays["wanted"][rows]], "rows": rows}
+        if "regions" in arrays:  # those tokens number the whole batch's
+            more["regions"] = arrays["regions"]
         return _Piece(upload(own.arrays | more, self.trunk.device), own.layout)
 
     def _places(self, stream: Stream, members: Any, prompts: Indices, outputs: Indices) -> Indices:

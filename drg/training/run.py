@@ -55,7 +55,7 @@ def train(
     `validation` is scored after each epoch, by the metric of `score`. A training that has epochs
     left after the epoch `pause` saves its state and raises `Paused`.
     """
-    recipe = recipe if recipe.model.revision else recipe.pinned()
+    recipe = recipe if recipe.model.is_pinned else recipe.pinned()
     recipe = replace(recipe, model=recipe.model.given(samples))
     settings = recipe.train
     if not samples:

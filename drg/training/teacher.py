@@ -9,10 +9,11 @@ from torch import Tensor
 
 from drg.decoding.ancestral import draw_tokens
 from drg.decoding.session import Prompt
+from drg.decoding.workspace import round_up
 from drg.hardware import upload
 from drg.models.image.network import Network
 from drg.models.image.unroll import unrolled
-from drg.models.kernels import IGNORED, cross_entropy, round_up
+from drg.models.kernels import IGNORED, cross_entropy
 from drg.training.stage import Batch, Sizes
 
 

@@ -126,10 +126,12 @@ def _layout_error(document: Document, kind: str, key: Key) -> InputError:
 
 def _pin(model: Family, document: Document, origin: Key) -> Family:
     with blame(document, origin):
-        if (name := model.weights) is not None:
+        folders: dict[str, Any] = {}
+        for key in model.downloads:
+            name = getattr(model, key)
             folder = document.path.resolve().parent / Path(name).expanduser()
             if folder.is_dir():
-                return model.pinned(folder.resolve())
-            if Path(name).is_dir() or name.startswith((".", "/", "~")):
-                raise model.error(model.weights_key, f"names no folder: looked for {folder}")
-        return model.pinned()
+                folders[key] = str(folder.resolve())
+            elif Path(name).is_dir() or name.startswith((".", "/", "~")):
+                raise model.error(key, f"names no folder: looked for {folder}")
+        return replace(model, **folders).pinned()

@@ -135,7 +135,7 @@ class Plan:
     def worker_paths(self) -> list[Path]:
         """Model folders, and an image of each split. Text reaches workers through Ray instead."""
         settings = [model.recipe.model for model in self.models.values()]
-        names = {one.weights or "" for one in settings}
+        names = {getattr(one, key) for one in settings for key in one.downloads}
         folders = [Path(name) for name in sorted(names) if Path(name).is_absolute()]
         splits = (self.data.train, *self.data.scored.values())
         return folders + [image.path for split in splits for image in split[0].images[:1]]

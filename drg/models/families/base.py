@@ -9,12 +9,12 @@ from drg.data.samples import BOTH, IMAGES, TEXT, Reads, Sample
 from drg.decoding import Decoder
 from drg.errors import SettingError
 from drg.hub import revision_of
+from drg.models.features import FeatureCache, Preprocessing
 from drg.models.limits import MOST_TOKENS, TEXT_LIMITS, Limits
 from drg.registry import Choice, Value, setting
 
 if TYPE_CHECKING:
     from drg.models.base import ReportModel
-    from drg.models.features import FeatureCache
 
 
 class Backbone(NamedTuple):
@@ -43,7 +43,7 @@ class Family(Choice):
     max_source_tokens: int | None = setting(None, off=True, at_least=1, at_most=MOST_TOKENS)
     max_target_tokens: int | None = setting(None, off=True, at_least=1, at_most=MOST_TOKENS)
 
-    def create(self, samples: Sequence[Sample], features: "FeatureCache | None") -> "ReportModel":
+    def create(self, samples: Sequence[Sample], features: FeatureCache | None) -> "ReportModel":
         """The model before training, with a vocabulary and token limits for these samples."""
         raise NotImplementedError
 
@@ -67,6 +67,13 @@ class Family(Choice):
     def vision(self) -> Backbone | None:
         """The backbone of pinned settings, if the model reads images through one."""
         return None
+
+    def feature_cache(
+        self, folder: Path, views: int, preprocessing: Preprocessing | None
+    ) -> FeatureCache:
+        """One for a model that was trained on so many views, prepared in this way."""
+        assert self.vision, "only a backbone has features"
+        return FeatureCache(folder, *self.vision[:2], views=views, preprocessing=preprocessing)
 
     def given(self, samples: Sequence[Sample]) -> Self:
         """Reading images alone, if the training samples have no text beside them."""
@@ -113,13 +120,22 @@ class Family(Choice):
             self.max_source_tokens or least.source, self.max_target_tokens or least.target
         )
 
-    def pinned(self, folder: Path | None = None) -> Self:
-        """With its pretrained weights fixed to their present revision, and found in `folder`."""
-        name: Any = str(folder) if folder else self.weights
-        if name is None:
-            return self
-        revision = revision_of(name, self.revision, key=f"model.{self.weights_key}")
-        return replace(self, revision=revision, **{self.weights_key: name})
+    @property
+    def downloads(self) -> dict[str, str]:
+        """Each setting that names a hub model or a folder, with the setting of its revision."""
+        return {self.weights_key: "revision"} if self.weights else {}
+
+    @property
+    def is_pinned(self) -> bool:
+        return all(getattr(self, revision) for revision in self.downloads.values())
+
+    def pinned(self) -> Self:
+        """With its pretrained weights fixed to their present revision."""
+        revisions: dict[str, Any] = {
+            revision: revision_of(getattr(self, key), getattr(self, revision), key=f"model.{key}")
+            for key, revision in self.downloads.items()
+        }
+        return replace(self, **revisions)
 
     def check_heads(self, width: int, heads: int) -> None:
         if width % heads:

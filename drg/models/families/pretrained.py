@@ -5,13 +5,14 @@ from dataclasses import field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from drg.data.samples import BOTH, IMAGES, Reads, Sample
 from drg.hub import read_json
 from drg.models.families.text import TextFamily
+from drg.models.features import FeatureCache
 from drg.models.template import Template
 from drg.registry import Value, setting
 
 if TYPE_CHECKING:
-    from drg.data.samples import Sample
     from drg.models.text.model import TextModel
 
 
@@ -42,11 +43,23 @@ class Pretrained(TextFamily, name="pretrained"):
     def holds_weights(self) -> bool:
         return self.tuned and not self.lora_rank
 
+    @property
+    def can_read(self) -> Reads:
+        return self._with_images if self.backbone else super().can_read
+
+    @property
+    def _with_images(self) -> Reads:
+        """A prompt that names no column leaves only the images to read."""
+        return BOTH if self.prompt is None or Template(self.prompt).names else IMAGES
+
     def untuned(self) -> Self:
+        if self.backbone:
+            problem = "needs training, since the model has never seen its features"
+            raise self.error("backbone", f"{problem}; set train.epochs above 0")
         return replace(self, as_it_is=True, lora_rank=0, dropout=0.0)
 
-    def pinned(self, folder: Path | None = None) -> Self:
-        pinned = super().pinned(folder)
+    def pinned(self) -> Self:
+        pinned = super().pinned()
         config = read_json(str(pinned.pretrained), pinned.revision, "config.json") or {}
         if type(self) is Pretrained and "vision_config" in config:
             return self.find("vlm", "family")(**vars(pinned))
@@ -65,10 +78,12 @@ class Pretrained(TextFamily, name="pretrained"):
             del resolved["family"]  # the weights' name says it
         return resolved
 
-    def create(self, samples: "Sequence[Sample]", features: object = None) -> "TextModel":
+    def create(
+        self, samples: Sequence[Sample], features: FeatureCache | None = None
+    ) -> "TextModel":
         from drg.models.text.model import TextModel
 
-        return TextModel.from_pretrained(self, samples)
+        return TextModel.from_pretrained(self, samples, features)
 
     def load(self, folder: str | Path) -> "TextModel":
         from drg.models.text.model import TextModel

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from drg.models.families.base import Family
+from drg.data.samples import BOTH, TEXT, Reads, Sample
+from drg.models.families.base import Backbone, Family
+from drg.models.features import COARSE_REGIONS, FeatureCache
 from drg.registry import setting
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig
 
-    from drg.data.samples import Sample
     from drg.models.text.model import TextModel
     from drg.models.text.vision import Viewer
     from drg.models.vocabulary import Vocabulary
@@ -23,6 +24,37 @@ class TextFamily(Family):
 
     pretrained: str | None = setting(None, off=True)
     shots: int = setting(0, off=True, at_least=0, at_most=256)
+    backbone: str | None = setting(None, off=True)
+    backbone_revision: str | None = setting(None, off=True)
+    views: int = setting(2, at_least=1, at_most=16)
+
+    @property
+    def can_read(self) -> Reads:
+        return BOTH if self.backbone else TEXT
+
+    @property
+    def vision(self) -> Backbone | None:
+        if self.backbone is None:
+            return None
+        return Backbone(self.backbone, str(self.backbone_revision), self.views)
+
+    @property
+    def regions(self) -> int:
+        """How many of a prompt's positions the backbone's regions take."""
+        return COARSE_REGIONS if self.backbone else 0
+
+    @property
+    def downloads(self) -> dict[str, str]:
+        return super().downloads | ({"backbone": "backbone_revision"} if self.backbone else {})
+
+    def given(self, samples: Sequence[Sample]) -> Self:
+        if self.shots and self.reads.images:
+            raise self.error("shots", "cannot go with images; leave it out")
+        return super().given(samples)
+
+    def unused(self) -> dict[str, str]:
+        keys = ["backbone_revision"] * (not self.backbone) + ["views"] * (not self.reads.images)
+        return super().unused() | dict.fromkeys(keys, "it applies only with model.backbone")
 
     @property
     def template(self) -> str | None:
@@ -88,14 +120,17 @@ class Transformer(TextFamily):
             "hidden_size": self.width,
             "num_hidden_layers": self.layers,
             "num_attention_heads": self.heads,
-            "max_position_embeddings": (1 + self.shots) * (sum(self.limits) + markers),
+            "max_position_embeddings": (1 + self.shots) * (sum(self.limits) + markers)
+            + self.regions,
             "bos_token_id": vocabulary.opening,
             "eos_token_id": vocabulary.end,
         }
         config: PreTrainedConfig = AutoConfig.for_model(kind, **sizes | options)
         return config
 
-    def create(self, samples: "Sequence[Sample]", features: object = None) -> "TextModel":
+    def create(
+        self, samples: Sequence[Sample], features: FeatureCache | None = None
+    ) -> "TextModel":
         from drg.models.text.model import TextModel
 
-        return TextModel.from_scratch(self, samples)
+        return TextModel.from_scratch(self, samples, features)

@@ -5,10 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from drg.data.samples import BOTH, IMAGES, TEXT, Reads, Sample
+from drg.data.samples import BOTH, TEXT, Reads, Sample
 from drg.models.families.pretrained import Pretrained
 from drg.models.limits import IMAGE_LIMITS
-from drg.models.template import Template
 from drg.registry import setting
 
 if TYPE_CHECKING:
@@ -23,8 +22,12 @@ class VisionLanguage(Pretrained, name="vlm"):
     least_limits = IMAGE_LIMITS
 
     with_images: bool = setting(True, off=True)
-    views: int = setting(2, at_least=1, at_most=16)
     tiles: bool = setting(True, off=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.backbone:
+            raise self.error("backbone", f"has no effect: {self.pretrained} has a vision tower")
 
     def architecture(self, config: "PreTrainedConfig") -> Any:
         from transformers import AutoModelForImageTextToText
@@ -38,9 +41,7 @@ class VisionLanguage(Pretrained, name="vlm"):
 
     @property
     def can_read(self) -> Reads:
-        if not self.with_images:
-            return TEXT
-        return BOTH if self.prompt is None or Template(self.prompt).names else IMAGES
+        return self._with_images if self.with_images else TEXT
 
     @property
     def template(self) -> str:
@@ -54,8 +55,6 @@ class VisionLanguage(Pretrained, name="vlm"):
     def given(self, samples: Sequence[Sample]) -> Self:
         if not any(sample.images for sample in samples) and self.can_read == BOTH:
             return replace(self, with_images=False)
-        if self.shots and self.with_images:
-            raise self.error("shots", "cannot go with images; leave it out")
         return super().given(samples)
 
     def unused(self) -> dict[str, str]:

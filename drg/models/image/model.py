@@ -24,13 +24,12 @@ from drg.models.image.session import ImagePredictor
 from drg.models.image.unroll import restart, unrolled
 from drg.models.limits import Capacity, fitted
 from drg.models.modules import twin
+from drg.models.standardise import some_of
 from drg.models.tokenization import texts_of
 from drg.models.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from drg.models.families import ImageFamily
-
-_STATISTICS = 512  # studies from which the features' mean and spread are taken
 
 
 class ImageModel(ReportModel):
@@ -64,8 +63,7 @@ class ImageModel(ReportModel):
         views = min(settings.views, max(len(sample.images) for sample in samples))
         channels = features.pooled(samples[:1], views=1).shape[1]
         model = cls(settings, vocabulary, views, channels, features.preprocessing)
-        some = samples[:: 1 + len(samples) // _STATISTICS]
-        model.network.standardise.fit(model.maps(model.prompts(some, features)[0]))
+        model.network.standardise.fit(model.maps(model.prompts(some_of(samples), features)[0]))
         return model
 
     @classmethod
@@ -96,8 +94,7 @@ class ImageModel(ReportModel):
         return prompts, 0
 
     def feature_cache(self, folder: Path) -> FeatureCache:
-        weights = self.settings.backbone, str(self.settings.revision)
-        return FeatureCache(folder, *weights, views=self.views, preprocessing=self.preprocessing)
+        return self.settings.feature_cache(folder, self.views, self.preprocessing)
 
     def maps(self, prompts: Sequence[Prompt]) -> Tensor:
         return torch.from_numpy(self.features.batch(prompts, self.views))

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from drg.models.image.unroll import StepLinear
 from drg.models.kernels import Dropout
+from drg.models.standardise import Standardise
 
 if TYPE_CHECKING:
     from drg.models.families import ImageFamily
@@ -35,27 +36,6 @@ class Lstm(nn.Module):
         write, keep, read = gates.sigmoid().chunk(3, -1)
         cell = keep * cell + write * new.tanh()
         return (read * cell.tanh()).to(hidden.dtype), cell
-
-
-class Standardise(nn.Module):
-    """All chests look much alike to a backbone. Centred, its features show how they differ.
-
-    The linear layer that follows could absorb this, so it changes the training and not the model.
-    """
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.scale = nn.Buffer(torch.ones(channels))
-        self.shift = nn.Buffer(torch.zeros(channels))
-
-    def fit(self, maps: Tensor) -> None:
-        deviation, mean = torch.std_mean(maps.float(), (0, 1), correction=0)
-        # A channel that is nearly always silent must not be blown up.
-        self.scale.copy_(1 / (deviation + deviation.mean() + 1e-6))
-        self.shift.copy_(-mean * self.scale)
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return torch.addcmul(self.shift, maps, self.scale)
 
 
 class Network(nn.Module, ABC):

@@ -97,9 +97,7 @@ class Retriever(DirectModel):
         return sum(array.size for array in self._arrays().values())
 
     def feature_cache(self, folder: Path) -> FeatureCache:
-        weights = str(self.settings.backbone), str(self.settings.revision)
-        views = self.encoder.views
-        return FeatureCache(folder, *weights, views=views, preprocessing=self.preprocessing)
+        return self.settings.feature_cache(folder, self.encoder.views, self.preprocessing)
 
     def save(self, folder: Path) -> None:
         save_file({k: np.ascontiguousarray(v) for k, v in self._arrays().items()}, folder / _ARRAYS)

@@ -19,6 +19,7 @@ from drg.models.kernels import Dropout
 from drg.models.low_rank import Weights
 from drg.models.modules import recomputed
 from drg.models.text.packing import Groups, Indices, Shape, Stream, lengths_of
+from drg.models.text.regions import Regions
 
 
 def faster(module: nn.Module) -> nn.Module | None:
@@ -38,6 +39,7 @@ class TextTrunk(nn.Module, ABC):
     def __init__(self, model: PreTrainedModel) -> None:
         super().__init__()
         self.name = type(model).__name__
+        self.regions: Regions | None = None  # of a model that reads a backbone
 
     @property
     @abstractmethod
@@ -65,7 +67,11 @@ class TextTrunk(nn.Module, ABC):
         """Prompts with their outputs so far, as one stream. Each stack may be given its shape."""
         order, stacks = self.arrange(lengths_of(prompts), lengths_of(outputs))
         shapes = shapes or [Shape.fitting(lengths, self.device) for lengths in stacks]
-        return self._pack(prompts, outputs, order, shapes)
+        stream = self._pack(prompts, outputs, order, shapes)
+        if self.regions:
+            rows = sum(count for count, _ in shapes[-1].groups)
+            stream.arrays["regions"] = self.regions.gather(prompts, stream.arrays["tokens"], rows)
+        return stream
 
     @abstractmethod
     def _pack(

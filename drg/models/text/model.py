@@ -25,11 +25,13 @@ from drg.decoding.workspace import Workspace
 from drg.errors import InputError
 from drg.hub import revision_of
 from drg.models.base import Policy, ReportModel
+from drg.models.features import FeatureCache
 from drg.models.limits import Capacity, fitted
 from drg.models.neighbours import Examples
 from drg.models.text.likelihood import sequence_log_probs
 from drg.models.text.plain_sessions import PlainPredictor
 from drg.models.text.prompting import Prompter, capacity_of
+from drg.models.text.regions import Regions
 from drg.models.text.sessions import TextPredictor
 from drg.models.text.support import predictor_of, takes_fast_path
 from drg.models.text.vision import Viewer
@@ -57,51 +59,61 @@ class TextModel(ReportModel):
         lm: PreTrainedModel,
         examples: Examples | None = None,
         viewer: Viewer | None = None,
+        regions: Regions | None = None,
     ) -> None:
         super().__init__()
         self.settings = settings
         self.vocabulary = vocabulary
         self.lm = lm
         self.viewer = viewer
+        self.regions = regions
         self.outputs = lm.config.get_text_config().vocab_size
         self.fast = takes_fast_path(lm)
+        if regions and not self.fast:
+            problem = f"cannot go with {type(lm).__name__}, which runs on the plain path"
+            raise settings.error(
+                "backbone", f"{problem}; use another model, or one with a vision tower"
+            )
         self._adapted = False
         self._before, self._after = vocabulary.frame(lm.config.is_encoder_decoder)
-        longest = len(self._before) + settings.limits.source + len(self._after)
+        longest = len(self._before + self._after) + settings.limits.source * settings.reads.text
         self.prompter = None
         if settings.template is not None:
             turns = viewer.turns() if viewer else None
             self.prompter = Prompter(settings, lm.config, vocabulary, examples, turns)
             longest = self.prompter.longest
-        self._room = self.predictor(None).trunk.room(longest)
+        self._room = self.predictor(None).trunk.room(longest + settings.regions)
 
     @classmethod
-    def from_scratch(cls, settings: Transformer, samples: Sequence[Sample]) -> Self:
-        vocabulary = Vocabulary.learn(texts_of(samples), settings.vocab_size)
+    def from_scratch(
+        cls, settings: Transformer, samples: Sequence[Sample], features: FeatureCache | None
+    ) -> Self:
+        texts = texts_of(samples, sources=settings.reads.text)
+        vocabulary = Vocabulary.learn(texts, settings.vocab_size)
         settings = fitted(settings, vocabulary, samples, Capacity())
         config = settings.configure(vocabulary)
         _set_dropout(config, settings.dropout)
         kind = settings.architecture(config)
-        # An Auto class has no constructor.
-        return cls(
-            settings,
-            vocabulary,
-            getattr(kind, "from_config", kind)(config),
-            _examples(settings, samples),
-        )
+        lm = getattr(kind, "from_config", kind)(config)  # an Auto class has no constructor
+        regions = _new_regions(settings, lm, samples, features)
+        return cls(settings, vocabulary, lm, _examples(settings, samples), regions=regions)
 
     @classmethod
-    def from_pretrained(cls, settings: Pretrained, samples: Sequence[Sample]) -> Self:
+    def from_pretrained(
+        cls, settings: Pretrained, samples: Sequence[Sample], features: FeatureCache | None
+    ) -> Self:
         name, revision = str(settings.pretrained), settings.revision
         lm, stock = _load_base(settings), Vocabulary.load(name, revision)
-        vocabulary = stock.covering(texts_of(samples)) if settings.learns_characters else stock
+        texts = texts_of(samples, sources=settings.reads.text)
+        vocabulary = stock.covering(texts) if settings.learns_characters else stock
         if len(vocabulary) > len(stock):
             _add_embeddings(lm, range(len(stock), len(vocabulary)))
         settings = fitted(
             settings, vocabulary, samples, capacity_of(settings, lm.config, vocabulary)
         )
         viewer = settings.viewer(name, revision)
-        model = cls(settings, vocabulary, lm, _examples(settings, samples), viewer)
+        regions = _new_regions(settings, lm, samples, features)
+        model = cls(settings, vocabulary, lm, _examples(settings, samples), viewer, regions)
         if not settings.holds_weights:
             model._freeze(settings.lora_rank)
         return model
@@ -115,7 +127,8 @@ class TextModel(ReportModel):
             capacity = capacity_of(settings, lm.config, vocabulary)
             limit = min(capacity.source, capacity.both // 2)
             settings = replace(settings, max_source_tokens=limit)
-        return cls(settings, vocabulary, lm, examples, settings.viewer(name, None))
+        regions = Regions.load(Path(name)) if settings.backbone else None
+        return cls(settings, vocabulary, lm, examples, settings.viewer(name, None), regions)
 
     @classmethod
     def on_its_base(cls, folder: Path, settings: Pretrained) -> Self:
@@ -125,7 +138,8 @@ class TextModel(ReportModel):
         if revision_of(name, revision, key="model.pretrained") != revision:
             raise InputError(f"{name} has changed since {folder} was made from it; restore it")
         vocabulary, viewer = Vocabulary.load(name, revision), settings.viewer(name, revision)
-        model = cls(settings, vocabulary, _load_base(settings), examples, viewer)
+        regions = Regions.load(folder) if settings.backbone else None
+        model = cls(settings, vocabulary, _load_base(settings), examples, viewer, regions)
         model._freeze(settings.lora_rank)
         if model._adapted:
             _lora().load_adapters(model.lm, folder)
@@ -155,20 +169,33 @@ class TextModel(ReportModel):
     def save(self, folder: Path) -> None:
         if self.prompter and self.prompter.examples:
             self.prompter.examples.save(folder)
+        if self.regions:
+            self.regions.save(folder)
         if self._adapted:
             _lora().save_adapters(self.lm, folder)
         if self.holds_weights:
             save_pretrained(self.lm, folder)
             (self.viewer or self.vocabulary).save(folder)
 
-    def prompts(self, samples: Sequence[Sample], features: object) -> tuple[list[Prompt], int]:
+    def prompts(
+        self, samples: Sequence[Sample], features: FeatureCache | None
+    ) -> tuple[list[Prompt], int]:
         if self.prompter and self.viewer and self.settings.reads.images:
             return self.viewer.prompts(samples, self.prompter)
+        prompts, cut = self.text_prompts(samples)
+        return self.regions.added_to(prompts, samples, features) if self.regions else prompts, cut
+
+    def text_prompts(self, samples: Sequence[Sample]) -> tuple[list[Prompt], int]:
+        """The same, without any images."""
         if self.prompter:
             return self.prompter.prompts(samples)
-        sources = [sample.source for sample in samples]
+        sources = [sample.source if self.settings.reads.text else "" for sample in samples]
         encoded, cut = self.vocabulary.encode_up_to(sources, self.settings.limits.source)
         return [(*self._before, *ids, *self._after) for ids in encoded], cut
+
+    def feature_cache(self, folder: Path) -> FeatureCache:
+        assert self.regions, "only a backbone has features"
+        return self.settings.feature_cache(folder, self.regions.views, self.regions.preprocessing)
 
     def targets(self, samples: Sequence[Sample]) -> tuple[list[list[int]], int]:
         return self.prompter.targets(samples) if self.prompter else super().targets(samples)
@@ -184,7 +211,9 @@ class TextModel(ReportModel):
 
     def predictor(self, dtype: torch.dtype | None) -> TextPredictor | PlainPredictor:
         lm = _lora().with_fused_adapters(self.lm) if self._adapted else self.lm
-        return predictor_of(lm, dtype, self.fast, self.viewer.extras if self.viewer else None)
+        predictor = predictor_of(lm, dtype, self.fast, self.viewer.extras if self.viewer else None)
+        predictor.trunk.regions = self.regions
+        return predictor
 
     def policy(self, frozen: Predictor, rules: Rules, count: int) -> Policy:
         # The cache takes no gradients, so a second pass scores the draws. Both go without
@@ -217,6 +246,18 @@ def _load_base(settings: Pretrained) -> PreTrainedModel:
 
 def _examples(settings: TextFamily, train: Sequence[Sample]) -> Examples | None:
     return Examples.of(train) if settings.shots else None
+
+
+def _new_regions(
+    settings: TextFamily,
+    lm: PreTrainedModel,
+    train: Sequence[Sample],
+    features: FeatureCache | None,
+) -> Regions | None:
+    if settings.backbone is None:
+        return None
+    words = lm.get_input_embeddings()(torch.arange(min(1024, lm.config.vocab_size)))
+    return Regions.create(settings.views, train, features, words)
 
 
 def _set_dropout(config: PreTrainedConfig, rate: float) -> None:

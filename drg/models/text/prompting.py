@@ -27,8 +27,10 @@ _SEAM = 4  # tokens that a text may gain where it is joined to its neighbours
 def capacity_of(settings: TextFamily, config: Any, vocabulary: Vocabulary) -> Capacity:
     """What is left for a source and a target, beside a prompt's own words."""
     if settings.template is None:
-        return Capacity.of(config, sum(map(len, vocabulary.frame(config.is_encoder_decoder))))
-    return Capacity.of(config, Prompter(settings, config, vocabulary).overhead)
+        around = sum(map(len, vocabulary.frame(config.is_encoder_decoder)))
+    else:
+        around = Prompter(settings, config, vocabulary).overhead
+    return Capacity.of(config, around + settings.regions)
 
 
 class Prompter:
@@ -62,6 +64,7 @@ class Prompter:
         source, target = settings.limits
         most = self.overhead + source + settings.shots * (len(shot) + seams + source + target)
         self.room = max_tokens(config) - (0 if config.is_encoder_decoder else target + 1)
+        self.room -= settings.regions
         self.longest = min(most, self.room)
         self._stops_at_a_line = not (settings.tuned or turns.closing or config.is_encoder_decoder)
 

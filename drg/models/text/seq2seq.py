@@ -112,7 +112,10 @@ class Seq2SeqTrunk(FastTrunk):
         if self.encoder.has_distances:
             biases = [self.source_bias(mask) for mask in read.masks]
             causal = [self._causal_bias(length) for _, length in written.groups]
-        source = self.encoder(*sources, lambda heads: read.attend(heads, read, biases))
+        regions = self.regions(stream["regions"]) if self.regions else None
+        source = self.encoder(
+            *sources, lambda heads: read.attend(heads, read, biases), regions=regions
+        )
         projected, p = self.decoder.project_source(source), self.decoder.attention_dropout
 
         def to_source(layer: int, query: Tensor, scale: float) -> Tensor:

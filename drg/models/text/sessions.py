@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -56,24 +57,31 @@ class TextPredictor:
         refresh(self.trunk)
 
 
-def _chunks(
-    prompts: Sequence[Prompt], trunk: Trunk | Seq2SeqTrunk
-) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """Prompts to read at once: the first one's number, their padded tokens, and their positions.
+class _Chunk(NamedTuple):
+    """Prompts to read at once. Padding repeats a prompt's last position, which is within range."""
 
-    Padding repeats a prompt's last position, which is within the model's range.
-    """
+    first: int  # the number of the first
+    tokens: Tensor
+    positions: Tensor
+    regions: Tensor | None
+
+
+def _chunks(prompts: Sequence[Prompt], trunk: Trunk | Seq2SeqTrunk) -> Iterator[_Chunk]:
     lengths = np.array([len(prompt) for prompt in prompts])[:, None]
     columns = np.arange(len(prompts[0]))
     tokens = np.zeros((len(prompts), len(columns)), np.int64)
     tokens[columns < lengths] = np.fromiter(chain.from_iterable(prompts), np.int64)
+    regions = None
+    if trunk.regions:
+        maps = trunk.regions.gather(prompts, tokens, len(prompts))
+        regions = trunk.regions(torch.from_numpy(maps).to(trunk.device))
     both = torch.from_numpy(np.stack([tokens, np.minimum(columns, lengths - 1)])).to(trunk.device)
     budget = _CHUNK.get(trunk.device.type, _CHUNK["cpu"]) // trunk.config.hidden_size
     first = 0
     while first < len(prompts):
         length = len(prompts[first])
         rows = slice(first, first + max(1, budget // length))
-        yield first, both[0, rows, :length], both[1, rows, :length]
+        yield _Chunk(first, both[0, rows, :length], both[1, rows, :length], regions)
         first = rows.stop
 
 
@@ -143,13 +151,13 @@ class CausalSession(_CachedSession):
     ) -> None:
         super().__init__(trunk, prompts, sizes.prompt, sizes, workspace)
         self.trunk = trunk
-        self._shared = shared = _shared_length(prompts)
+        self._shared = shared = 0 if trunk.regions else _shared_length(prompts)
         self._prefix: list[Heads] = []  # by layer
         if shared:
-            ((_, tokens, positions),) = _chunks([prompts[0][:shared]], trunk)
+            ((_, tokens, positions, _),) = _chunks([prompts[0][:shared]], trunk)
             self._prefix_states = trunk(tokens, positions, self._keep_prefix)
-        chunks = _chunks([prompt[shared:] for prompt in prompts], trunk)
-        self.hidden = torch.cat([self._read(*chunk, sizes) for chunk in chunks])
+            prompts = [prompt[shared:] for prompt in prompts]
+        self.hidden = torch.cat([self._read(chunk, sizes) for chunk in _chunks(prompts, trunk)])
 
     def _keep_prefix(self, heads: Heads) -> Tensor:
         self._prefix.append(heads)
@@ -171,11 +179,12 @@ class CausalSession(_CachedSession):
 
         return attention
 
-    def _read(self, first: int, tokens: Tensor, positions: Tensor, sizes: Sizes) -> Tensor:
+    def _read(self, chunk: _Chunk, sizes: Sizes) -> Tensor:
+        first, tokens, positions, regions = chunk
         (count, length), shared = tokens.shape, self._shared
         starts = torch.arange(0, count * length, length, device=tokens.device)[:, None]
         attention = self._after_prefix(first, length) if shared else self._reading(first, positions)
-        run = partial(self.trunk, tokens, positions + shared, attention)
+        run = partial(self.trunk, tokens, positions + shared, attention, regions=regions)
         if not sizes.probes:
             lasts: Tensor = run((starts + positions[:, -1:]).flatten())
             return lasts[:, None]
@@ -207,17 +216,20 @@ class Seq2SeqSession(_CachedSession):
         lengths = [len(prompt) for prompt in prompts]
         self.source = Cache(workspace, trunk.layers, lengths, sizes.prompt, 0)
         for chunk in _chunks(prompts, trunk):
-            self._encode(*chunk)
+            self._encode(chunk)
         tokens = torch.tensor(trunk.lead, device=device).expand(count, -1)
         positions = torch.arange(len(trunk.lead), device=device).expand(count, -1)
         source = self._source(Paths.of_prompts(count, device))
         self.hidden = trunk.decoder(tokens, positions, self._reading(0, positions), source)
 
-    def _encode(self, first: int, tokens: Tensor, positions: Tensor) -> None:
+    def _encode(self, chunk: _Chunk) -> None:
+        first, tokens, positions, regions = chunk
         padding = torch.arange(tokens.size(1), device=tokens.device) > positions
         bias = self.trunk.source_bias(torch.where(padding, -math.inf, 0.0)[:, None, None])
         counts = None if self.trunk.encoder.has_distances else positions[:, -1:] + 1
-        states = self.trunk.encoder(tokens, positions, lambda h: self._within(h, counts, bias))
+        states = self.trunk.encoder(
+            tokens, positions, lambda h: self._within(h, counts, bias), regions=regions
+        )
         for layer, pair in enumerate(self.trunk.decoder.project_source(states)):
             self.source.fill(layer, first, *pair)
 

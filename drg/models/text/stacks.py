@@ -18,6 +18,7 @@ from drg.models.kernels import dropout
 from drg.models.low_rank import Weights
 from drg.models.modules import is_plain, recomputed
 from drg.models.text.attention import Attention, Heads
+from drg.models.text.regions import embed
 
 # A decoder's attention to its source, given the layer's number, its queries and their scale.
 Source: TypeAlias = Callable[[int, Tensor, float], Tensor]
@@ -48,7 +49,13 @@ class Stack(nn.Module, ABC):
 
     @abstractmethod
     def forward(
-        self, tokens: Tensor, positions: Tensor, attention: Attention, source: Source | None = None
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        attention: Attention,
+        source: Source | None = None,
+        *,
+        regions: Tensor | None = None,
     ) -> Tensor:
         """Last hidden states [rows, length, width] of tokens [rows, length]."""
 
@@ -138,11 +145,17 @@ class BartStack(Stack):
         return attention.num_heads, attention.scaling
 
     def forward(
-        self, tokens: Tensor, positions: Tensor, attention: Attention, source: Source | None = None
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        attention: Attention,
+        source: Source | None = None,
+        *,
+        regions: Tensor | None = None,
     ) -> Tensor:
         stock = self.stock
         places = stock.embed_positions
-        x = stock.embed_tokens(tokens)
+        x = embed(stock.embed_tokens, tokens, regions)
         x = x + functional.embedding(positions + places.offset, places.weight)
         x = self._drop(stock.layernorm_embedding(x), stock.dropout)
         return self._layers(x, attention, source)
@@ -176,10 +189,18 @@ class T5Stack(Stack):
         return attention.n_heads, 1.0
 
     def forward(
-        self, tokens: Tensor, positions: Tensor, attention: Attention, source: Source | None = None
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        attention: Attention,
+        source: Source | None = None,
+        *,
+        regions: Tensor | None = None,
     ) -> Tensor:
         stock = self.stock
-        x = self._layers(stock.dropout(stock.embed_tokens(tokens)), attention, source)
+        x = self._layers(
+            stock.dropout(embed(stock.embed_tokens, tokens, regions)), attention, source
+        )
         hidden: Tensor = stock.dropout(stock.final_layer_norm(x))
         return hidden
 

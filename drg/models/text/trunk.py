@@ -21,6 +21,7 @@ from drg.models.modules import swap, twin
 from drg.models.text.attention import Attention, Heads
 from drg.models.text.base import FastTrunk, faster
 from drg.models.text.packing import Grouping, Groups, Indices, Shape, Stream, lengths_of, pack
+from drg.models.text.regions import embed
 
 
 @dataclass
@@ -103,14 +104,20 @@ class Trunk(FastTrunk):
         return max_tokens(self.config)
 
     def forward(
-        self, tokens: Tensor, positions: Tensor, attention: Attention, wanted: Tensor | None = None
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        attention: Attention,
+        wanted: Tensor | None = None,
+        *,
+        regions: Tensor | None = None,
     ) -> Tensor:
         """Last hidden states [n, width] of tokens [rows, length], or of the flat indices wanted."""
         current = _Pass(attention, wanted)
         mark = _PASS.set(current)
         try:
             # Given ids, GPT-2 searches them for padding, which waits for the GPU.
-            embedded = self.body.get_input_embeddings()(tokens)
+            embedded = embed(self.body.get_input_embeddings(), tokens, regions)
             output = self.body(inputs_embeds=embedded, position_ids=positions, use_cache=False)
         finally:
             _PASS.reset(mark)
@@ -142,5 +149,7 @@ class Trunk(FastTrunk):
         self, stream: dict[str, Tensor], layout: tuple[Groups, ...], wanted: Tensor
     ) -> Tensor:
         attention = Grouping.of(stream, layout[0]).attend
-        hidden: Tensor = self(stream["tokens"][None], stream["positions"][None], attention, wanted)
+        tokens, positions = stream["tokens"][None], stream["positions"][None]
+        regions = self.regions(stream["regions"]) if self.regions else None
+        hidden: Tensor = self(tokens, positions, attention, wanted, regions=regions)
         return hidden

@@ -16,6 +16,7 @@ from drg.data.images import files
 from drg.data.samples import Image, Sample
 from drg.decoding.session import Prompt
 from drg.errors import InputError
+from drg.models.text.pictured import Pictured
 from drg.models.text.prompting import Prompter
 from drg.models.text.turns import Turns
 from drg.pretrained import loading, quietly, source_options
@@ -26,20 +27,8 @@ if TYPE_CHECKING:
 _SIDE = 1024  # pixels; a larger JPEG is decoded at a fraction of its size
 
 
-class _Pictured(tuple[int, ...]):
-    """A prompt's tokens, with the text and images behind them. Other images make another prompt."""
-
-    text: str
-    images: tuple[Image, ...]
-
-    def __repr__(self) -> str:
-        return repr((self.text, *(image.digest for image in self.images)))
-
-    def __eq__(self, other: object) -> bool:
-        return repr(self) == repr(other)
-
-    def __hash__(self) -> int:
-        return hash(repr(self))
+class _Pictured(Pictured):
+    text: str  # which the processor reads again, for each batch
 
 
 class Viewer:

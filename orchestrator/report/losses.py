@@ -30,8 +30,8 @@ _SCORES = {
 def losses(store: Store, ranking: Ranking) -> Chart | None:
     """A panel for each part of the loss, since totals under different β cannot be compared."""
     trained = selection.trained(ranking)
-    own = [settings["decoder"] != Consensus.name for settings in trained["settings"]]
-    rivals = trained[~trained["model_id"].duplicated() & own]
+    own = trained["settings"].map(lambda settings: settings["decoder"] != Consensus.name)
+    rivals = trained[~trained["model_id"].duplicated() & own.astype(bool)]
     shown, models = rivals[:MOST], queries.all_models(store)
     stages = training_stages(store, models)
     ids = list(shown["model_id"])

@@ -19,7 +19,7 @@ from orchestrator.store.writing import split_id_of
 from workers.ids import content_id
 from workers.jobs.base import AnyJob
 from workers.jobs.baselines import Baseline, Constant, Nearest, Shuffled, controls
-from workers.jobs.consensus import Vote
+from workers.jobs.consensus import ShuffledVote, Vote
 from workers.jobs.decode import Decode
 from workers.jobs.external import External
 from workers.jobs.features import Features
@@ -179,7 +179,9 @@ def plan_cells(grid: Grid, data: Dataset, tell: Callable[[str], None]) -> Plan:
     baselines += controls(trials.values(), data)
     nearest = [baseline.id for baseline in baselines if isinstance(baseline, Nearest)]
     votes = _votes(grid, list(trials.values()), nearest)
-    baselines += [Shuffled.of(key) for key in votes if data.has_images]
+    for vote in votes.values() if data.has_images else ():
+        both = data.has_sources
+        baselines.append(ShuffledVote.of(vote, baselines) if both else Shuffled.of(vote.id))
     return Plan(
         grid,
         data,

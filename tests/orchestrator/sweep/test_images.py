@@ -68,15 +68,21 @@ def test_scst_cells_share_features_and_their_first_stage(samples, tmp_path):
     assert "All are stored" in drgctl(str(runs), "sweep", "--grid", grid, "--dry-run").stdout
 
 
-def test_retrieval_with_both_inputs_gets_its_controls(samples, tmp_path):
+@pytest.fixture
+def with_text(samples, tmp_path):
+    """The images give the findings, and the text gives the last word."""
     rows = [json.loads(line) for line in (tmp_path / "studies.jsonl").read_text().splitlines()]
     for number, row in enumerate(rows):
         row["shift"] = ("day", "night")[number // 3 % 2]
         row["report"] += f" Read by {row['shift']}."
     (tmp_path / "studies.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return DATA | {"source": "shift"}
+
+
+def test_retrieval_with_both_inputs_gets_its_controls(with_text, tmp_path):
     grid = write_grid(
         tmp_path,
-        data=DATA | {"source": "shift"},
+        data=with_text,
         model={"family": "retrieval", "backbone": "backbone", "ridge": 0.1},
         train={},
         decode={},
@@ -94,6 +100,33 @@ def test_retrieval_with_both_inputs_gets_its_controls(samples, tmp_path):
         assert outputs != references
         # Both still read the text.
         assert [text.split()[-1] for text in outputs] == [text.split()[-1] for text in references]
+
+
+def test_a_consensus_of_models_that_read_both_has_its_images_shuffled(with_text, tmp_path):
+    retrieval = {"family": "retrieval", "backbone": "backbone", "ridge": [0.1, 0.2]}
+    bart = {"family": "bart", "backbone": "backbone", "layers": 1, "width": 16, "heads": 2}
+    decode = {"decoder": ["gs", "consensus"], "max_new_tokens": 12}
+    grid = write_grid(
+        tmp_path, data=with_text, model=[retrieval, bart], train={"epochs": 1}, decode=decode
+    )
+    with Sweep(grid, "--no-dashboard") as sweep:
+        board = json.loads(sweep.finish())
+    assert [row["decoder"] for row in board].count("shuffled") == 4
+    runs = tmp_path / "drg-runs"
+    plan = make_plan(load_grid(grid))
+    (vote,) = plan.votes
+    (control,) = (key for key, one in plan.baselines.items() if one.parent_id == vote)
+
+    def outputs(trial_id):
+        where = f"trial_id = '{trial_id}' AND split = 'test' ORDER BY position"
+        found = query(runs, f"SELECT hypothesis FROM sample_results WHERE {where}")
+        return [row["hypothesis"] for row in found]
+
+    references = [sample.target for sample in plan.data.test]
+    assert outputs(vote) == references != outputs(control)
+    assert [t.split()[-1] for t in outputs(control)] == [t.split()[-1] for t in references]
+    assert "All are stored" in drgctl(str(runs), "sweep", "--grid", grid, "--dry-run").stdout
+    drgctl(str(runs), "report", "--out", tmp_path / "report.html")
 
 
 def test_train_and_decode_apply_only_to_the_networks_of_a_grid(samples, tmp_path):

@@ -186,5 +186,5 @@ def load(name: str | Path, *, pretrained: str | Path | None = None) -> BaseGener
     """
     if direct := checkpoint.load_direct(name):
         return DirectGenerator(direct, direct.settings.decoder({}))
-    members, defaults = checkpoint.load(name, pretrained and str(pretrained))
+    members, defaults = checkpoint.load(name, str(pretrained) if pretrained else None)
     return Generator([member.to(default_device()) for member in members], defaults)

@@ -34,7 +34,9 @@ class Consensus(Decoder, name="consensus"):
         object.__setattr__(self, "scorer", Utility.of(self, "utility", self.scorer))
 
     def identity(self) -> dict[str, Value]:
-        return super().identity() | {"revision": self.scorer and self.scorer.metric.revision}
+        return super().identity() | {
+            "revision": self.scorer.metric.revision if self.scorer else None
+        }
 
     def unused(self) -> dict[str, str]:
         return super().unused() | dict.fromkeys(Decoder.keys(), "consensus writes no tokens")

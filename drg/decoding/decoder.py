@@ -21,7 +21,7 @@ class Decoder(Choice):
     home = "drg.decoding"
     section = "decode"
     default = "gs"
-    needs = ("gpu",)
+    needs: ClassVar[tuple[str, ...]] = ("gpu",)
     version = 1  # raising this one gives every decoder's trials new ids
     # Whether users are shown the candidates that were not chosen.
     shows_candidates: ClassVar[bool] = False

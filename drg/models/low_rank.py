@@ -36,7 +36,8 @@ class LowRank(nn.Module):
         device = x.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
         given = x.reshape(-1, x.size(-1)), *weights_of(self.base), self.down, self.scale * self.up
-        y: Tensor = _Product.apply(*(None if one is None else one.to(dtype) for one in given))
+        operands = (None if one is None else one.to(dtype) for one in given)
+        y: Tensor = _Product.apply(*operands)  # type: ignore[no-untyped-call]
         return y.view(*x.shape[:-1], -1)
 
 

@@ -59,7 +59,12 @@ class Examples:
     def load(cls, folder: Path) -> Self:
         try:
             rows = json.loads((folder / cls.FILE).read_bytes())
-            return cls([Sample("", *row, columns=tuple(map(tuple, named))) for *row, named in rows])
+            return cls(
+                [
+                    Sample("", source, target, group, columns=tuple(map(tuple, named)))
+                    for source, target, group, named in rows
+                ]
+            )
         except (OSError, ValueError, TypeError):
             raise InputError(f"{folder} is not a whole checkpoint: restore {cls.FILE}") from None
 

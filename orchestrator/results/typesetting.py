@@ -44,7 +44,7 @@ def typeset(table: PaperTable, style: str, *, intervals: bool, label: str) -> Ty
     ]
     over = {
         (split, part): ", ".join(
-            filter(None, [len(splits) > 1 and _SPLITS.get(split, split), _part(part)])
+            filter(None, [_SPLITS.get(split, split) * (len(splits) > 1), _part(part)])
         )
         for split, part in table.sets
     }

@@ -58,7 +58,8 @@ class SearchStore:
         return self._turns[job.number]
 
     def report(self, job: SearchTrial, progress: Progress) -> None:
-        self._models.report(self._turns[job.number].job, progress)
+        if isinstance(work := self._turns[job.number].job, Train):
+            self._models.report(work, progress)
 
     def save(self, job: SearchTrial, result: TurnResult) -> Failure | Again | None:
         tried, work = self._tried(), self._turns[job.number].job

@@ -120,7 +120,7 @@ class _TensorBoard(TBXLoggerCallback):
     """Tune's own logger, writing to FOLDER/SWEEP/JOB in place of Tune's scratch folder."""
 
     def __init__(self, folder: str) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._folder = Path(folder).expanduser()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -30,7 +30,7 @@ class Family(Choice):
     home = "drg.models.families"
     section = "model"
     default = "gpt2"
-    needs = ("gpu",)
+    needs: ClassVar[tuple[str, ...]] = ("gpu",)
     has_encoder: ClassVar[bool] = False  # whether that is known before its weights are read
     weights_key: ClassVar[str]  # the setting that may name pretrained weights
     train_defaults: ClassVar[Mapping[str, Value]] = {}

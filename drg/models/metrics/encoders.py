@@ -105,7 +105,8 @@ class _Bert:
         """For each text, what `keep` makes of its padded states, and its number of tokens."""
         clean = [text.strip().encode(errors="replace").decode() for text in texts]
         ids = self._tokenizer(clean, truncation=True, max_length=_POSITIONS)["input_ids"]
-        lengths, kept = list(map(len, ids)), {}
+        lengths = list(map(len, ids))
+        kept: dict[int, NDArray[Any]] = {}
         for rows in _batches(lengths, _BATCH_TOKENS[self._device.type]):
             tokens = np.full((len(rows), lengths[rows[0]]), self._tokenizer.pad_token_id)
             real = np.arange(tokens.shape[1]) < np.take(lengths, rows)[:, None]

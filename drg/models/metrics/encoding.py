@@ -34,7 +34,8 @@ class EncodingMetric(Metric):
         raise NotImplementedError
 
     def measure(self, pairs: Pairs) -> Floats:
-        texts, rows = pairs.texts(), {}
+        texts = pairs.texts()
+        rows: dict[tuple[str, str], ArrayLike] = {}
         for block in _blocks(dict.fromkeys(texts)):
             encoded = self._encodings(list(dict.fromkeys(chain(*block))), pairs.cache)
             rows |= {pair: self.compare(encoded[pair[0]], encoded[pair[1]]) for pair in block}

@@ -17,7 +17,7 @@ from drg.errors import SettingError
 from drg.models.frozen import FrozenLinear
 from drg.models.kernels import Dropout
 from drg.models.low_rank import Weights
-from drg.models.modules import recomputed
+from drg.models.modules import recomputed, twin
 from drg.models.text.packing import Groups, Indices, Shape, Stream, lengths_of
 from drg.models.text.regions import Regions
 
@@ -116,7 +116,7 @@ class FastTrunk(TextTrunk):
 
     def __init__(self, model: PreTrainedModel, dtype: torch.dtype | None) -> None:
         super().__init__(model)
-        self.head: nn.Linear = model.get_output_embeddings()
+        self.head: nn.Linear = twin(model.get_output_embeddings())
         self.dtype = dtype or self.head.weight.dtype
         self.frozen_head = None
         if dtype is not None:

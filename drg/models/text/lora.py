@@ -84,7 +84,7 @@ def with_fused_adapters(lm: PreTrainedModel) -> PreTrainedModel:
     def fused(layer: Any) -> nn.Module | None:
         if not isinstance(layer, Adapted):
             return None
-        down, up = layer.lora_A[_NAME].weight, layer.lora_B[_NAME].weight
+        down, up = (part[_NAME].get_parameter("weight") for part in (layer.lora_A, layer.lora_B))
         return LowRank(layer.get_base_layer(), down, up, layer.scaling[_NAME])
 
     swap(lm := twin(lm), fused)

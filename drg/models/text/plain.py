@@ -54,7 +54,7 @@ class PlainTrunk(TextTrunk):
         swap(self.lm, faster)
         if dtype is not None:
             cast_parameters(self.lm.eval(), dtype, vectors=torch.float32)
-        self.dtype = self.lm.get_input_embeddings().weight.dtype
+        self.dtype = self.lm.get_input_embeddings().get_parameter("weight").dtype
         self.config = model.config.get_text_config(decoder=True)
         self.sees_ahead = model.config.is_encoder_decoder
         self.lead = _lead(model) if self.sees_ahead else ()

@@ -77,7 +77,7 @@ class Regions(nn.Module):
 
         @lru_cache(_KEPT)
         def read(index: int) -> NDArray[np.float16]:
-            return cache.coarse([samples[index]], views)[0].astype(np.float16)
+            return cache.coarse([samples[index]], views).squeeze(0).astype(np.float16)
 
         studies = [_Study((first, *[-1] * COARSE_REGIONS, *rest)) for first, *rest in prompts]
         for index, study in enumerate(studies):

@@ -85,7 +85,8 @@ def _stock_logits(model: PreTrainedModel) -> Tensor:
     name = type(model).__name__
     try:
         trunk = PlainTrunk(model).eval()
-        (before, last), (other, _) = logits(_OUTPUT), logits([_OUTPUT[0], 13])
+        before, last = logits(_OUTPUT).unbind()
+        other = logits([_OUTPUT[0], 13])[0]
     except _FAULTS as error:
         if isinstance(error, InputError) or is_out_of_memory(error):
             raise

@@ -26,7 +26,8 @@ class Turns(NamedTuple):
     def of(cls, vocabulary: Vocabulary, encoder: bool) -> Self:
         if vocabulary.tokenizer.chat_template and not encoder:
             return cls.of_chat(vocabulary.tokenizer)
-        opening, end = map(vocabulary.backend.id_to_token, (vocabulary.opening, vocabulary.end))
+        markers = [vocabulary.opening, vocabulary.end]
+        opening, end = vocabulary.tokenizer.convert_ids_to_tokens(markers)
         if vocabulary.cue == [vocabulary.end]:
             return cls(opening, end, end, end)
         if encoder:

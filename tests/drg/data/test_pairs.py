@@ -106,7 +106,7 @@ def test_an_annotation_gives_the_split_that_is_asked_for(write):
     content = {split: [{"id": split, "report": split}] for split in ("training", "val", "test")}
     files = write("h.txt", "a\n"), write("annotation.json", json.dumps(content))
     assert texts(read(*files, split="val")) == [("val", "a", "val")]
-    with pytest.raises(InputError, match="lacks the list train; it has training, val, test"):
+    with pytest.raises(InputError, match="the training split is not scored"):
         read(*files, split="train")
 
 

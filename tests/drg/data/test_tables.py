@@ -110,7 +110,8 @@ def test_named_columns_are_joined_and_rows_are_numbered(tmp_path):
     rows = [["Why", "Seen", "Said"], *([f"why {n}.", f"seen {n}.", "ok"] for n in range(3))]
     write_csv(tmp_path / "t.csv", rows)
     data = loaded(tmp_path, path="t.csv", source=["why", "seen"], target="said")
-    assert by_id(data)["1"] == Sample("1", "why 0. seen 0.", "ok")
+    columns = ("Why", "why 0."), ("Seen", "seen 0.")
+    assert by_id(data)["1"] == Sample("1", "why 0. seen 0.", "ok", columns=columns)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import pytest
 import torch
@@ -148,5 +147,5 @@ def test_a_trained_model_reads_its_images(tmp_path, family):
     paths = [samples[0].images[0].path, *([i.path for i in s.images] for s in samples[1:3])]
     assert generator.generate(paths, decoder="beam") == list(pictures.REPORTS.values())
     for decoder in tiny.DECODERS:
-        settings = replace(generator.defaults, decoder=decoder)
+        settings = Decoder.build({"decoder": decoder})
         assert all(generator.run(samples, settings, cache).outputs)

@@ -153,9 +153,12 @@ def test_a_shared_prefix_is_read_once(decoder, monkeypatch):
     prefix = (prefix * 40)[:40]
     prompts = [prefix + rest for rest in tiny.prompts(6, longest=4)]
     counts, forward = [], Trunk.forward
-    monkeypatch.setattr(
-        Trunk, "forward", lambda self, x, *rest: counts.append(x.numel()) or forward(self, x, *rest)
-    )
+
+    def counting(self, tokens, *rest, **options):
+        counts.append(tokens.numel())
+        return forward(self, tokens, *rest, **options)
+
+    monkeypatch.setattr(Trunk, "forward", counting)
     outputs = drg.decode(model, prompts, decoder=decoder, max_new_tokens=4)
     passes = [oracle.stock_forward(model, prompt) for prompt in prompts]
     if decoder == "gs":

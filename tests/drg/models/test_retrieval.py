@@ -10,7 +10,7 @@ from drg.data import DataSettings, Sample, load
 from drg.errors import InputError
 from drg.metrics.tokens import tokenize
 from drg.models.families import Retrieval
-from drg.models.features import _pooling
+from drg.models.features.cache import _pooling
 from drg.models.retrieval import editing, model
 from drg.models.retrieval.encoder import Encoder
 from drg.models.retrieval.wording import Wordings, commonest_keys

@@ -51,7 +51,7 @@ def test_a_training_has_eight_shapes_and_wastes_few_tokens(kind, recipe, monkeyp
     buckets, shapes, wasted, tokens = Buckets(stage, seed=0), set(), 0, 0
     for epoch in range(1, stage.epochs + 1):
         for indices in stage.shuffle(0, epoch)[1]:
-            tensors, layout = buckets.batch(indices, epoch)
+            tensors, layout, _ = buckets.batch(indices, epoch)
             shapes.add((layout, *(tensor.shape for tensor in tensors.values())))
             tokens += len(tensors["tokens"])
             wasted += int((tensors["tokens"] == 0).sum())

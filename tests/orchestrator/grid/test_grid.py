@@ -38,7 +38,9 @@ def cells(grid):
         ("grids/gaiic-claims.yaml", 6, 18),
         ("grids/gaiic-cpu.yaml", 1, 3),
         ("grids/gaiic-best.yaml", 2, 8),
-        ("grids/openi.yaml", 2, 6),
+        ("grids/openi.yaml", 2, 10),
+        ("grids/iu-xray.yaml", 2, 2),
+        ("grids/iu-xray-context.yaml", 2, 2),
     ],
 )
 def test_the_shipped_grids_have_their_stated_size(path, models, trials):

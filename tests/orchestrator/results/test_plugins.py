@@ -58,7 +58,8 @@ class TestWithoutThePlugin:
             ("mine_loss=0,n=3", 1),
             ("train.temperature=2", 2),
             ("decode.temperature=0.7", 4),
-            ("decode_temperature=0.7", 4),
+            ("train_temperature=2", 2),
+            ("temperature=0.7", 4),
         ]:
             assert len(rows(db, "leaderboard", "--where", condition)) == count
         printed = drgctl(db, "leaderboard", "--pivot", "mine_loss,n", "--format", "csv").stdout

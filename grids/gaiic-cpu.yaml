@@ -10,13 +10,13 @@ data:
 model: {family: bart, layers: 2, width: 128, heads: 4, dropout: 0}
 train:
   denoise_epochs: 1
-  epochs: 9
+  epochs: 12
   lr: 3e-3
   weight_decay: 0.3
   optimizer: muon
-  masking: 0.15
+  masking: 0.2
   source_loss: 0.3
   ensemble: 2
 decode:
   - {decoder: gs}
-  - {decoder: mbr, length_bonus: [0.02, 0.03], repetition_weight: 0.5}
+  - {decoder: mbr, draws: 48, length_bonus: [0.01, 0.02], repetition_weight: 0.5}

@@ -1,8 +1,7 @@
 """Ranking systems, choosing the best on validation, and flagging the suspect."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from drg.errors import InputError
 from drg.metrics import holm
 from orchestrator.results.flags import FLAGS, health_flags
+from orchestrator.results.outcomes import no_abnormality
 from orchestrator.results.systems import Draws, summarise, system_ids
 from orchestrator.results.trials import TRUNCATED, Query, lower_is_better, with_facts
 from orchestrator.settings import varying
@@ -98,9 +98,7 @@ def rank(
     lower = lower_is_better(store, trials)
     ranking = Ranking(metric, lower, systems, systems, trials, varied, draws, seen)
 
-    systems = ranking.by_score(
-        with_facts(systems, flags=_flags(ranking, partial(Draws, store, scored)))
-    )
+    systems = ranking.by_score(with_facts(systems, flags=_flags(store, ranking, scored)))
     shown = systems[systems["wanted"]]
     if query.best_per:
         shown = _best_per(ranking, shown, query.best_per)
@@ -144,9 +142,10 @@ def marked(ranking: Ranking, systems: pd.DataFrame, against: str | None = None) 
     )
 
 
-def _flags(ranking: Ranking, draws_of: Callable[[str], Draws]) -> list[list[str]]:
+def _flags(store: Store, ranking: Ranking, scored: pd.DataFrame) -> list[list[str]]:
     trials, systems = ranking.trials, ranking.systems
     by_trial = health_flags(trials["value"]) | {
+        "no_abnormality": no_abnormality(store, trials),
         "mixed_weights": trials["rebuilt"],
         "mixed_precision": _unusual_precision(trials),
         "truncated": pd.concat([trials[name] > 0 for name in TRUNCATED], axis=1).any(axis=1),
@@ -159,7 +158,7 @@ def _flags(ranking: Ranking, draws_of: Callable[[str], Draws]) -> list[list[str]
         raised["ignores_input"] = _no_gain_on_shuffled(ranking, ranking.metric, ranking.draws)
     # Wording can follow an image's style, or the text beside it, while no finding does.
     if ("shuffled", _FINDINGS) in systems and trials["shuffled_id"].notna().any():
-        no_gain = _no_gain_on_shuffled(ranking, _FINDINGS, draws_of(_FINDINGS))
+        no_gain = _no_gain_on_shuffled(ranking, _FINDINGS, Draws(store, scored, _FINDINGS))
         raised["ignores_input"] = no_gain | raised.get("ignores_input", False)
     raised = raised.reindex(index=systems.index, columns=list(FLAGS), fill_value=False)
     names = np.array(list(FLAGS))

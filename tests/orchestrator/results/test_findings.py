@@ -65,6 +65,13 @@ def test_the_function_has_the_commands_columns(store, db):
     assert len(library.findings(TRIAL.id, finding="Cardiomegaly", db=db)) == 6
 
 
+def test_the_leaderboard_flags_only_the_system_that_names_nothing(store, db):
+    store_with(store, ["findings"])
+    flagged = {row["decoder"]: "no_abnormality" in row["flags"] for row in rows(db, "leaderboard")}
+    assert flagged == {"gs": False, "constant": True}
+    assert "N names almost no abnormality" in drgctl(db, "leaderboard").stdout
+
+
 def test_a_papers_table_warns_of_a_system_that_names_nothing(store, db):
     score = ScoreSettings.build({"meteor": False, "metrics": "findings"})
     fill(store, "s", [model()], [(TRIAL, ["Clear lungs."] * 12)], SPLITS, score)

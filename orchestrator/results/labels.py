@@ -15,6 +15,7 @@ _NAMES = {
     "retrieval": "Retrieval",
     "constant": "Constant report",
     "nearest": "Nearest neighbour",
+    "text-only": "Text alone",
     "gs": "greedy",
     "beam": "beam search",
     "ns": "nucleus sampling",

@@ -5,13 +5,8 @@ data:
   format: openi
   path: ../data/iu-xray/NLMCXR_reports.tgz # leave it out, and the archive is downloaded once
 model:
-  family: bart
-  shots: [0, 1]
-  layers: 2
-  width: 128
-  heads: 4
-  dropout: 0
-  vocab_size: 2000
+  - {family: bart, shots: [0, 1], layers: 2, width: 128, heads: 4, dropout: 0, vocab_size: 2000}
+  - {family: retrieval, findings_weight: 0}
 train:
   - &recipe
     epochs: 12

@@ -34,7 +34,8 @@ _OFF: dict[tuple[str, str], Any] = {
     (group.section, spec.name): spec.default
     for group in _GROUPS
     for spec in group.declared()
-    if spec.metadata.get("off")
+    # A model's token limits are fitted to the data, so they are stored wherever they apply.
+    if spec.metadata.get("off") and spec.name not in ("max_source_tokens", "max_target_tokens")
 }
 
 
@@ -60,7 +61,9 @@ def flatten(
     defaults = {s: {names[key]: off[key] for key in off if key[0] == s} for s in _SECTIONS}
 
     def filled(trial: Mapping[str, Settings]) -> dict[str, Value]:
-        sections = trial if with_defaults and "train" in trial else ()
+        if not (with_defaults and "train" in trial):
+            return {}
+        sections = trial if trial["train"] else ["model"]  # as for retrieval, which is no network
         return {name: value for s in sections for name, value in defaults[s].items()}
 
     return [

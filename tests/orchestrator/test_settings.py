@@ -23,3 +23,13 @@ def test_a_pretrained_model_goes_by_its_name():
     assert varying(flatten([Recipe.build(each, {}).resolved() for each in models])) == [
         "pretrained"
     ]
+
+
+def test_a_networks_settings_do_not_vary_for_standing_beside_retrieval():
+    network = {
+        "model": {"family": "bart", "max_source_tokens": 306},
+        "train": {"epochs": 2, "optimizer": "muon"},
+        "decode": {"decoder": "gs", "min_new_tokens": 4},
+    }
+    retrieval = {"model": {"family": "retrieval"}, "train": {}, "decode": {"decoder": "direct"}}
+    assert varying(flatten([network, retrieval])) == ["family", "decoder"]

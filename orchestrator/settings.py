@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from drg import registry
 from drg.decoding import Decoder
 from drg.errors import InputError, suggest
+from drg.metrics.utility import CIDER
 from drg.models.families import Family
 from drg.registry import Value
 from drg.settings import TrainSettings
@@ -30,12 +31,19 @@ _GROUPS: list[type[registry.Settings]] = [
     TrainSettings,
     *Decoder.registered().values(),
 ]
+# Its default is not stored either, but unlike a bonus of 0 it is untrue of other decoders.
+_UTILITY: dict[Value, Settings] = {
+    name: {"utility": CIDER}
+    for name, decoder in Decoder.registered().items()
+    if "utility" in decoder.keys()  # noqa: SIM118
+}
+# A model's token limits are fitted to the data, so they are stored wherever they apply.
+_NEVER_OFF = ("utility", "max_source_tokens", "max_target_tokens")
 _OFF: dict[tuple[str, str], Any] = {
     (group.section, spec.name): spec.default
     for group in _GROUPS
     for spec in group.declared()
-    # A model's token limits are fitted to the data, so they are stored wherever they apply.
-    if spec.metadata.get("off") and spec.name not in ("max_source_tokens", "max_target_tokens")
+    if spec.metadata.get("off") and spec.name not in _NEVER_OFF
 }
 
 
@@ -61,10 +69,11 @@ def flatten(
     defaults = {s: {names[key]: off[key] for key in off if key[0] == s} for s in _SECTIONS}
 
     def filled(trial: Mapping[str, Settings]) -> dict[str, Value]:
-        if not (with_defaults and "train" in trial):
-            return {}
-        sections = trial if trial["train"] else ["model"]  # as for retrieval, which is no network
-        return {name: value for s in sections for name, value in defaults[s].items()}
+        # Retrieval has only a model's settings, and a consensus or a baseline not even those.
+        sections = trial if trial.get("train") else ["model"] if trial.get("model") else []
+        found = {name: value for s in sections for name, value in defaults[s].items()}
+        found |= _UTILITY.get(trial.get("decode", {}).get("decoder"), {})
+        return found if with_defaults else {}
 
     return [
         filled(trial) | {names[s, key]: value for s in trial for key, value in trial[s].items()}

@@ -33,3 +33,10 @@ def test_a_networks_settings_do_not_vary_for_standing_beside_retrieval():
     }
     retrieval = {"model": {"family": "retrieval"}, "train": {}, "decode": {"decoder": "direct"}}
     assert varying(flatten([network, retrieval])) == ["family", "decoder"]
+
+
+def test_only_a_decoder_that_has_a_utility_shows_one():
+    network = {"model": {}, "train": {"seed": 0}}
+    trials = [network | {"decode": {"decoder": name}} for name in ("gs", "mbr")]
+    trials.append({"model": {}, "decode": {"decoder": "consensus"}})
+    assert [each.get("utility") for each in flatten(trials)] == [None, "cider", "cider"]

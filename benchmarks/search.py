@@ -15,7 +15,7 @@ from orchestrator.output import print_records
 
 EPOCHS = 9
 RATES = [3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1]
-TRIALS = 16
+TRIALS = 24  # which spend about a third of the grid's epochs
 
 
 def measure(data: Path, folder: Path) -> list[dict[str, Any]]:

@@ -38,7 +38,9 @@ def process(search: Search, scores: Tensor) -> None:
             shape, edited = edited.shape, processor(ids, edited)
             name = getattr(processor, "__name__", type(processor).__name__)
             if not isinstance(edited, Tensor) or edited.shape != shape:
-                raise InputError(f"{name} must return scores of the shape that it is given")
+                found = list(edited.shape) if isinstance(edited, Tensor) else type(edited).__name__
+                problem = f"must return scores of the shape that it is given, {list(shape)}"
+                raise InputError(f"{name} {problem}, and not {found}")
             if not edited.amax(1).isfinite().all():
                 raise InputError(f"{name} must leave a row some token, and no NaN or +inf")
         scores[list(group)] = edited.to(scores.dtype)

@@ -59,8 +59,8 @@ def command(a: str, b: str, samples: int | None, style: str, db: str | None, **g
             *([test.slice, test.n] if given["slice"] else []),
             formatting.title(test.metric),
             *(formatting.number(score, 4) for score in (test.a, test.b)),
-            Cell(f"{test.delta:+.4f}", number=True),
-            Cell(f"{test.low:+.4f} to {test.high:+.4f}", number=True),
+            Cell(f"{test.delta:+z.4f}", number=True),
+            Cell(f"{test.low:+z.4f} to {test.high:+z.4f}", number=True),
             Cell(formatting.p_value(test.p), number=True),
         ]
         for test in found.tests.itertuples()

@@ -86,7 +86,7 @@ def _build(store: Store, query: Query, samples: int) -> tuple[str, dict[str, Dra
     figures = {name: draw(chart) for name, chart in wanted.items() if chart}
     shown = browser(store, ranking, samples) if samples else None
 
-    left_out = _left_out(store, board, rankings)
+    left_out = _left_out(board, rankings)
     if decoders and decoders.left_out:
         left_out.append(
             f"The table of decoders leaves out {decoders.left_out:,} of their settings."
@@ -121,16 +121,13 @@ def _headline(ranking: Ranking) -> dict[str, Any]:
     return {"best": best, "baseline": baseline, "test": test, "verdict": verdict}
 
 
-def _left_out(store: Store, board: Leaderboard, rankings: list[Ranking]) -> list[str]:
-    trials = queries.all_trials(store, board.sweep.name).values()
+def _left_out(board: Leaderboard, rankings: list[Ranking]) -> list[str]:
     notes = [
         f"The leaderboard has {shown:,} of {len(each.systems):,} rows; "
         "`drgctl leaderboard` prints them all."
         for each in rankings
         if (shown := len(selection.leading(each, tables.ROWS))) < len(each.systems)
     ]
-    if unfinished := sum(trial.state != "done" for trial in trials):
-        notes.append(f"{unfinished:,} of {len(trials):,} trials have not finished.")
     if len(rankings) > 1:
         notes.append("Figures and samples come from the ranking with the most trained systems.")
     return notes + board.notes

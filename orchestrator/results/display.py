@@ -96,8 +96,14 @@ def pivot_table(board: Leaderboard, axes: Sequence[str], columns: Sequence[str])
     return pd.concat(tables, ignore_index=True)
 
 
+def _added(systems: pd.DataFrame) -> list[str]:
+    """The metrics that a grid has asked for, beyond those that every one gets."""
+    return [name for name in metrics_of(systems) if name not in _ON_REQUEST]
+
+
 def _column_names(given: Sequence[str], ranking: Ranking, parts: Sequence[str] = ()) -> list[str]:
-    names = [name for each in given for name in COLUMN_SETS.get(each, [each])]
+    sets = COLUMN_SETS | {"metrics": [*USUAL_METRICS, *_added(ranking.systems)]}
+    names = [name for each in given for name in sets.get(each, [each])]
     known = [*ranking.systems["value"], *parts]
     for name in names:
         if name not in known:
@@ -190,10 +196,7 @@ def _print_table(
     room = shutil.get_terminal_size().columns + 2 - sum(width(*each) for each in [*table, marks])
     metrics = metrics_of(systems)
     extra = {}
-    for name in asked or [
-        *(name for name in metrics if name not in _ON_REQUEST),
-        *_DEFAULT_COLUMNS,
-    ]:
+    for name in asked or [*_added(systems), *_DEFAULT_COLUMNS]:
         if name in _PARTS and name not in metrics:
             cells = list(map(formatting.number, systems[name, metric]))
         else:

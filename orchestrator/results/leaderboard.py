@@ -1,5 +1,6 @@
 """A sweep's rankings, and the table of them that programs get."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -73,13 +74,26 @@ def leaderboard(store: Store, query: Query) -> Leaderboard:
     if not rankings:
         raise InputError("only shuffled outputs have those settings; see --columns shuffled")
     listed = pd.concat(ranking.members(ranking.systems) for ranking in rankings)
-    notes = version_warnings(store, listed)
+    notes = [*version_warnings(store, listed), *unfinished_notes(store, sweep)]
     if missing := listed["value", metric].isna().sum():
         notes.append(f"{missing:,} trials have no {metric} and are not ranked.")
     stored_under = set(stored["convention"][stored["split"] == query.split])
     if others := sorted(stored_under.difference(shown["convention"])):
         notes.append(f"Also scored under {', '.join(others)}; see --signature.")
     return Leaderboard(sweep, query, rankings, notes)
+
+
+def unfinished_notes(store: Store, sweep: Sweep) -> list[str]:
+    """A table of the trials that happened to finish can pass for the whole sweep."""
+    trials = queries.all_trials(store, sweep.name).values()
+    states = Counter(trial.state for trial in trials)
+    if not (left := len(trials) - states["done"]):
+        return []
+    failed = f" ({states['failed']:,} failed)" if states["failed"] else ""
+    return [
+        f"In the sweep {sweep.name}, {left:,} of {len(trials):,} trials have not finished{failed}; "
+        "see `drgctl status`."
+    ]
 
 
 def matching_rows(trials: pd.DataFrame, query: Query) -> pd.Series:

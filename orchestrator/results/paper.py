@@ -10,7 +10,7 @@ from drg.errors import InputError
 from orchestrator.output import note
 from orchestrator.results.flags import FLAGS, HEALTH, health_flags
 from orchestrator.results.labels import system_labels
-from orchestrator.results.leaderboard import leaderboard, validation_of
+from orchestrator.results.leaderboard import leaderboard, unfinished_notes, validation_of
 from orchestrator.results.naming import find_system
 from orchestrator.results.outcomes import no_abnormality
 from orchestrator.results.ranking import Ranking, marked
@@ -122,6 +122,8 @@ def _all_rows(store: Store, sweeps: Sequence[Query]) -> list[Row]:
         board = leaderboard(store, query)
         if not board.rankings:
             raise InputError(board.notes[0])
+        for line in unfinished_notes(store, board.sweep):
+            note(line)
         for ranking in board.rankings:
             systems = ranking.with_baselines().systems
             for key in ranking.trials.index.intersection(systems.index, sort=False):

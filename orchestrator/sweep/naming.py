@@ -47,8 +47,8 @@ def _check_name(plan: Plan, store: Store) -> None:
     planned = plan.all_trials
     if dropped := sum(trial.kind == "model" and trial.id not in planned for trial in listed):
         note(
-            f"This grid drops {dropped:,} of the trials of the sweep {grid.name}. "
-            "They stay in the store, and return with a grid that has them."
+            f"A change to the grid, its data or a plugin drops {dropped:,} of the trials of the "
+            f"sweep {grid.name}. They stay in the store, and return if it is undone."
         )
 
 

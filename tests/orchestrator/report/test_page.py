@@ -85,7 +85,8 @@ def test_a_sweep_of_which_only_a_baseline_has_finished(store, db, tmp_path):
     with SweepWriter(store) as writer:
         writer.plan(NewSweep("s", "", SCORING, [model()], [baseline(), trial(model())]))
     html, notes = report(db, tmp_path)
-    assert "1 of 2 trials have not finished" in notes
+    for told in notes, drgctl(db, "leaderboard").stderr, drgctl(db, "table").stderr:
+        assert told.count("1 of 2 trials have not finished") == 1
     assert "no row is marked best" in html
     assert table_rows(html, "leaderboard")[0]["empty outputs"] == "40"
 

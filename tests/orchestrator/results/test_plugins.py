@@ -68,6 +68,10 @@ class TestWithoutThePlugin:
         assert float(weighted[3]) == top["precision"]
         assert len(rows(db, "leaderboard", "--group-by", "n")) == 3
 
+    def test_its_metrics_are_in_the_set_of_metrics(self, db):
+        header = drgctl(db, "leaderboard", "--columns", "metrics").stdout.splitlines()[0].split()
+        assert {"precision", "rank", "B-4"} <= set(header)
+
     def test_its_metrics_rank_in_their_own_direction(self, db):
         for options in ([], ["--metric", "RANK"]):
             found = rows(db, "leaderboard", *options)

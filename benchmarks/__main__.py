@@ -54,6 +54,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Row]]] = {
         interfaces.long_sources,
         interfaces.pretrained,
         interfaces.growth,
+        interfaces.retrieval,
     )
 }
 

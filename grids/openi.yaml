@@ -15,6 +15,7 @@ train:
     optimizer: muon
     masking: 0.2
     source_loss: 0.3
+    seed: [0, 1] # more voters for the consensus
   - {<<: *recipe, denoise_epochs: 5, epochs: 20}
 # An example doubles a prompt's length, so that model gets half the epochs.
 exclude: [{shots: 0, epochs: 12}, {shots: 1, epochs: 20}]

@@ -16,9 +16,9 @@ import drg
 from benchmarks.baselines.generate import generate
 from benchmarks.bench import SMALL, Bench
 from benchmarks.cases.decoding import against_generate
-from benchmarks.measure import Row, Work, agreement, side_by_side
+from benchmarks.measure import Row, Timing, Work, agreement, side_by_side
 from drg.data import DataSettings, load
-from drg.models.families import Pretrained
+from drg.models.families import Pretrained, Retrieval
 from drg.training.run import train
 
 
@@ -78,6 +78,18 @@ def growth(bench: Bench) -> Iterator[Row]:
             yield Row(
                 name, after, before, usual, f"{after.median / before.median:.1f} times the time"
             )
+
+
+def retrieval(bench: Bench) -> Iterator[Row]:
+    """Consensus retrieval from text, on 2,000 and 200,000 reports, no two of which are equal."""
+    asked = bench.samples(bench.size(1000))
+    for count in bench.size(2000), bench.size(200_000):
+        drawn = enumerate(bench.samples(count, "train"))
+        samples = [replace(one, target=f"{one.target} Study {number}.") for number, one in drawn]
+        fitted = Timing().add(partial(Retrieval().fit, samples, None))
+        yield Row(f"retrieval, train on {count:,}", fitted)
+        written = Timing().add(partial(fitted.result.write, asked, None))
+        yield Row(f"retrieval, then write {len(asked):,}", written)
 
 
 def one_at_a_time(bench: Bench) -> Iterator[Row]:

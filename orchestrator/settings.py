@@ -37,13 +37,13 @@ _UTILITY: dict[Value, Settings] = {
     for name, decoder in Decoder.registered().items()
     if "utility" in decoder.keys()  # noqa: SIM118
 }
-# A model's token limits are fitted to the data, so they are stored wherever they apply.
-_NEVER_OFF = ("utility", "max_source_tokens", "max_target_tokens")
+# As a rule these follow from the model, whose name says the same more readably.
+_IMPLIED = ("revision", "backbone_revision", "max_source_tokens", "max_target_tokens")
 _OFF: dict[tuple[str, str], Any] = {
     (group.section, spec.name): spec.default
     for group in _GROUPS
     for spec in group.declared()
-    if spec.metadata.get("off") and spec.name not in _NEVER_OFF
+    if spec.metadata.get("off") and spec.name != "utility"
 }
 
 
@@ -89,9 +89,8 @@ def all_names(trials: Iterable[Settings]) -> list[str]:
 def varying(trials: Collection[Settings]) -> list[str]:
     """The settings that tell trials apart."""
     names = all_names(trials)
-    # A model's name says what its revision says, more readably.
     several = (n for n in names if len({each[n] for each in trials if n in each}) > 1)
-    varied = [name for name in several if name not in ("revision", "backbone_revision")]
+    varied = [name for name in several if name not in _IMPLIED]
 
     def count(chosen: list[str]) -> int:
         return len({tuple(map(each.get, chosen)) for each in trials})

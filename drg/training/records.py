@@ -45,7 +45,7 @@ class TrainingResult:
     seconds: float
     parameters: int
     device: str
-    precision: str  # what `auto` became
+    precision: str  # what `auto` became; empty if nothing was trained
     truncated: dict[str, int] = field(default_factory=dict)  # "sources" and "targets"
 
 

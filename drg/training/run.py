@@ -137,5 +137,5 @@ def _assemble(
         seconds=time.monotonic() - started,
         parameters=sum(p.numel() for model in models for p in model.parameters()),
         device=device_name(models[0].device),
-        precision=precision_of(next(models[0].parameters()).dtype),
+        precision="",
     )

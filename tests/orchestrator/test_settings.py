@@ -40,3 +40,9 @@ def test_only_a_decoder_that_has_a_utility_shows_one():
     trials = [network | {"decode": {"decoder": name}} for name in ("gs", "mbr")]
     trials.append({"model": {}, "decode": {"decoder": "consensus"}})
     assert [each.get("utility") for each in flatten(trials)] == [None, "cider", "cider"]
+
+
+@pytest.mark.parametrize(("other", "varied"), [("b", "pretrained"), ("a", "max_source_tokens")])
+def test_token_limits_vary_only_where_the_models_name_does_not(other, varied):
+    models = [{"pretrained": n, "max_source_tokens": k} for n, k in (("a", 230), (other, 356))]
+    assert varying(flatten([{"model": each, "train": {"seed": 0}} for each in models])) == [varied]

@@ -49,6 +49,9 @@ def test_prompted_models_and_their_consensus_in_a_sweep(tmp_path):
         board = json.loads(sweep.finish())
     decoders = Counter(row["decoder"] for row in board)
     assert decoders == {"gs": 2, "beam": 2, "consensus": 1, "constant": 1, "nearest": 1}
+    untuned = [row for row in board if row["epochs"] == 0]
+    assert len(untuned) == 2
+    assert not any("/" in row["precision_used"] for row in untuned)  # only decoding has one
 
     db = str(tmp_path / "drg-runs" / "store.db")
     joined = "sample_results s join leaderboard l using (trial_id, split)"

@@ -18,7 +18,6 @@ from drg.data import Sample
 from drg.data.images import inspect_all
 from drg.hardware import dtype_of
 from drg.models.features import FeatureCache
-from drg.models.image.xlinear import XLinear
 from drg.settings import Recipe
 from drg.training.scst import DRAWS, Scst, scst_stage
 from drg.training.step import Stepper
@@ -40,7 +39,7 @@ def _with_noise_images(samples: Sequence[Sample], folder: Path) -> list[Sample]:
 
 def _row(bench: Bench, recipe: Recipe, samples: list[Sample], features: FeatureCache) -> Row:
     torch.manual_seed(0)
-    model = XLinear.create(recipe.model, samples, features).to(bench.device)
+    model = recipe.model.create(samples, features).to(bench.device)
     dtype = dtype_of("auto", bench.device)
     targets, _ = model.targets(samples)
     stage = scst_stage(model, model.prompts(samples, features)[0], targets, recipe.train)

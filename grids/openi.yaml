@@ -1,5 +1,5 @@
 # Findings to impression on the Open-i chest X-ray reports. The split keeps equal findings
-# together, so no test findings occur in training.
+# together, so no test findings occur in training. The models differ so that their consensus gains.
 name: openi
 data:
   format: openi

@@ -38,7 +38,7 @@ def cells(grid):
         ("grids/gaiic-claims.yaml", 6, 18),
         ("grids/gaiic-cpu.yaml", 1, 3),
         ("grids/gaiic-best.yaml", 2, 8),
-        ("grids/openi.yaml", 2, 10),
+        ("grids/openi.yaml", 5, 21),
         ("grids/iu-xray.yaml", 2, 2),
         ("grids/iu-xray-context.yaml", 2, 2),
     ],

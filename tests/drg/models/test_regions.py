@@ -1,6 +1,7 @@
 """Text networks that read a backbone's regions."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -132,7 +133,8 @@ def test_a_batch_of_studies_in_pieces_has_the_same_gradient(world, kind, tmp_pat
 def test_replayed_steps_read_each_batchs_own_regions(world, kind, device, tmp_path, monkeypatch):
     monkeypatch.setattr("drg.training.buckets.MOST_SHAPES", 2)
     losses = []
-    for backend in (Recorder if device == "cpu" else graphs.Cuda, graphs.Eager):
+    cuda = partial(graphs.Cuda, torch.device("cuda"))
+    for backend in (Recorder if device == "cpu" else cuda, graphs.Eager):
         with graphs.using(backend):
             model, *given = untrained(kind, world, tmp_path, epochs=3, batch_size=7, **LOSSES)
             stepper = Stepper(model.to(device), supervised(model, *given), 0.1, torch.float32, ())

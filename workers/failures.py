@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from drg.errors import DrgError, first_line
-from drg.registry import Component
+from drg.registry.component import plugin_packages
 from workers.checkpoints import DamagedCheckpointError
 
 # These describe files, memory and tensors. Others, such as KeyError, often quote their input.
@@ -50,7 +50,7 @@ def describe(error: BaseException) -> str:
 
 def plugin_traceback(error: BaseException) -> str | None:
     """The error from where it entered a plugin's code, if it did."""
-    plugins = _component_packages(Component) - {"drg"}
+    plugins = plugin_packages()
     modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_tb(error.__traceback__))
     packages = [module.partition(".")[0] for module in modules]
     if not (inside := [index for index, package in enumerate(packages) if package in plugins]):
@@ -69,11 +69,6 @@ def _plugin_error(error: BaseException, package: str) -> str:
         cause = error.strerror if isinstance(error, OSError) else first_line(error)
         return f"{type(error).__name__} in a plugin: {cause}"
     return f"{type(error).__name__} in a plugin (its message is left out, as it may quote a report)"
-
-
-def _component_packages(kind: type) -> set[str]:
-    own = {kind.__module__.partition(".")[0]}
-    return own.union(*map(_component_packages, kind.__subclasses__()))
 
 
 def _is_allocation_failure(error: BaseException) -> bool:

@@ -125,6 +125,13 @@ class Component(Settings):
         return str(vars(cls)["_hash"])
 
 
+def plugin_packages() -> set[str]:
+    """The top-level modules that hold the code of registered components, drg aside."""
+    bases = {base for entry in _registered.values() for base in entry.component.__mro__}
+    foreign = (base for base in bases if issubclass(base, Component) and not base.is_built_in())
+    return {base.__module__.partition(".")[0] for base in foreign}
+
+
 def _register(cls: type[Component]) -> None:
     if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", cls.name):
         raise InputError(

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from drg.decoding import Greedy
 from drg.errors import DrgError
 from workers.failures import describe
 
@@ -21,6 +22,14 @@ def test_errors_that_quote_their_input_keep_only_their_type_and_place(work, name
     message = described(work)
     assert message.startswith(f"{name} (at test_failures.py:")
     assert "canary" not in message
+
+
+def test_a_class_that_registers_nothing_makes_no_plugin_of_its_package():
+    class Unnamed(Greedy):
+        def fail(self):
+            raise OSError("the volume is gone")
+
+    assert described(Unnamed().fail).startswith("OSError: the volume is gone (at")
 
 
 def test_errors_about_tensors_and_files_keep_their_message(tmp_path):

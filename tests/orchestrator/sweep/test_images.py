@@ -110,9 +110,9 @@ def test_a_consensus_of_models_that_read_both_has_its_images_shuffled(with_text,
         tmp_path, data=with_text, model=[retrieval, bart], train={"epochs": 1}, decode=decode
     )
     with Sweep(grid, "--no-dashboard") as sweep:
-        board = json.loads(sweep.finish())
-    assert [row["decoder"] for row in board].count("shuffled") == 4
+        sweep.finish()
     runs = tmp_path / "drg-runs"
+    assert len(query(runs, "SELECT id FROM trials WHERE kind = 'shuffled'")) == 4
     plan = make_plan(load_grid(grid))
     (vote,) = plan.votes
     (control,) = (key for key, one in plan.baselines.items() if one.parent_id == vote)

@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t drgctl .
-FROM python:3.12-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # Java runs METEOR, and KubeRay's health checks call wget. On a GPU, torch.compile and a plugin's
 # Triton kernels need a C compiler.

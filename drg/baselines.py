@@ -4,7 +4,6 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from drg.metrics.cider import Cider, CiderD
 from drg.models.families import Retrieval
 from drg.models.features import FeatureCache
 from drg.models.neighbours import SourceIndex, similarities
-
-T = TypeVar("T")
 
 # Raise it when the same data would give other baselines.
 BASELINES_VERSION = 1
@@ -83,7 +80,7 @@ def with_shuffled_images(samples: Sequence[Sample]) -> list[Sample]:
     return [replace(sample, images=donor.images) for sample, donor in donors]
 
 
-def shuffled(outputs: Sequence[T], samples: Sequence[Sample]) -> list[T]:
+def shuffled[T](outputs: Sequence[T], samples: Sequence[Sample]) -> list[T]:
     """Give each output to another patient, as far as there are others."""
     patients: dict[str, list[int]] = {}
     for index, sample in enumerate(samples):

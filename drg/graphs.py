@@ -12,14 +12,14 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from drg.errors import first_line
 
-Call: TypeAlias = Callable[[], object]
+type Call = Callable[[], object]
 
 
 class Backend(Protocol):

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from orchestrator.settings import Where, parse_where
 from orchestrator.store import Store, open_store
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Names: TypeAlias = str | Iterable[str]
-Conditions: TypeAlias = Mapping[str, Any] | Names
+type PathLike = str | os.PathLike[str]
+type Names = str | Iterable[str]
+type Conditions = Mapping[str, Any] | Names
 
 
 def opened(db: PathLike | None, *, create: bool = False) -> Store:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from drgctl.arguments import Names, PathLike, address, listed, names, opened
 from drgctl.reading import leaderboard
 from orchestrator.output import note
 
-Plugins: TypeAlias = Iterable[str | Path]
+type Plugins = Iterable[str | Path]
 
 
 def sweep(

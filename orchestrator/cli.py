@@ -52,7 +52,7 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # as after `| head`; Click ends quietly
-        except (click.ClickException, click.exceptions.Exit):
+        except click.ClickException, click.exceptions.Exit:
             raise
         except DrgError as error:
             note(f"Error: {error}")

@@ -112,7 +112,7 @@ scoring_options = together(
 )
 
 
-def file_options(given: dict[str, Any]) -> "drg.data.FileOptions":
+def file_options(given: dict[str, Any]) -> drg.data.FileOptions:
     """Take the values of `table_options` out of a command's."""
     return drg.data.FileOptions(*map(given.pop, ("encoding", "delimiter", "sheet")))
 

@@ -6,7 +6,7 @@ They come as the store holds them, so a plugin's settings are known without the 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 from drg import registry
 from drg.decoding import Decoder
@@ -16,8 +16,8 @@ from drg.models.families import Family
 from drg.registry import Value
 from drg.settings import TrainSettings
 
-Settings: TypeAlias = Mapping[str, Value]
-Where: TypeAlias = Mapping[str, Sequence[Value]]  # the values that each setting may have
+type Settings = Mapping[str, Value]
+type Where = Mapping[str, Sequence[Value]]  # the values that each setting may have
 
 SEEDS = ("seed", "decode_seed")
 _SECTIONS = ("model", "train", "decode")

@@ -43,7 +43,7 @@ class Checkpoint:
             if any(file.is_file and file.mtime_ns > seal.mtime_ns for file in files.values()):
                 with fetch(self.location, self.weights):
                     pass
-        except (ValueError, DamagedCheckpointError):
+        except ValueError, DamagedCheckpointError:
             return False
         return True
 

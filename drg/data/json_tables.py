@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from drg.data.cells import to_cells
 from drg.data.names import is_usual
@@ -15,7 +15,7 @@ from drg.errors import InputError
 
 MAX_COLUMNS = 2000
 
-Record: TypeAlias = Mapping[str, Any]
+type Record = Mapping[str, Any]
 
 
 def json_table(path: Path, text: str, split: str | None) -> TableFile:

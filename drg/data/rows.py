@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from drg.data.files import looks_like_file_name, text_fault
 from drg.data.samples import Named, Sample
 from drg.data.tables import TableFile
 from drg.errors import InputError
 
-Columns: TypeAlias = Mapping[str, Sequence[str]]  # the names that were read, by setting
+type Columns = Mapping[str, Sequence[str]]  # the names that were read, by setting
 
 
 class Row(NamedTuple):

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 SPLITS = ("train", "val", "test")
 
-Named: TypeAlias = tuple[tuple[str, str], ...]  # texts, each after its name
+type Named = tuple[tuple[str, str], ...]  # texts, each after its name
 
 
 class Reads(NamedTuple):

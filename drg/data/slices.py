@@ -1,7 +1,7 @@
 """The columns by which scores are broken down."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from drg.errors import SettingError
 
@@ -12,7 +12,7 @@ REFERENCE = "reference"  # the slice that needs no column: normal or abnormal
 BLANK = "(blank)"
 MAX_LEVELS = 20
 
-Slices: TypeAlias = Mapping[str, Sequence[str]]  # by column, each sample's value
+type Slices = Mapping[str, Sequence[str]]  # by column, each sample's value
 
 
 def slices_of(splits: Mapping[str, Sequence["Row"]]) -> dict[str, Slices]:

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from drg.data import names as naming
 from drg.data.names import Role, plain
 from drg.errors import InputError, SettingError
 
-Kind: TypeAlias = Literal["delimited", "workbook", "parquet", "json", "lines"]
-Numbered: TypeAlias = tuple[int, list[str]]
+type Kind = Literal["delimited", "workbook", "parquet", "json", "lines"]
+type Numbered = tuple[int, list[str]]
 
 NONE = "none"  # in place of a column's name: take none, not even one with a usual name
 _TITLE_ROWS = 20

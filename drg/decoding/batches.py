@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import torch
 
@@ -25,7 +25,7 @@ _GPU_ROWS = 2**15  # attention kernels take a limited number
 _SIDE_BY_SIDE_TOKENS = 64
 _SIDE_BY_SIDE_MOST = 8
 
-Batch: TypeAlias = Sequence[Prompt]
+type Batch = Sequence[Prompt]
 
 
 class Output(NamedTuple):

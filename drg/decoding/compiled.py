@@ -5,7 +5,7 @@ They read only the columns that a row sees, and release the GIL.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numba
 import numpy as np
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from drg.decoding.simd import add_scaled, dot, load, prefetch, store, zeros
 
-Array: TypeAlias = NDArray[Any]
-Kernel: TypeAlias = Callable[..., Any]
+type Array = NDArray[Any]
+type Kernel = Callable[..., Any]
 
 _LN_2 = np.float32(np.log(2))
 _TAYLOR = tuple(np.float32(1 / factorial) for factorial in (720, 120, 24, 6, 2, 1, 1))

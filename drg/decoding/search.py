@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from drg.metrics.cider import UNWEIGHTED, Cider
 
 # Edits the log-probabilities [n, vocabulary] that follow token ids [n, length], as a transformers
 # `LogitsProcessor` does. The ids are what the decoder has read: for a causal model, prompt and all.
-Processor: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+type Processor = Callable[[Tensor, Tensor], Tensor]
 
 
 UNWRITTEN = -1

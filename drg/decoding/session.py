@@ -6,7 +6,7 @@ row `sample * width + branch`. A step works on a list of them, its `Paths`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from torch.nn import functional
 from drg.decoding.workspace import Workspace
 
 # Token ids, or the digests of a study's images.
-Prompt: TypeAlias = tuple[Any, ...]
+type Prompt = tuple[Any, ...]
 
 
 class Sizes(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +16,7 @@ from drg.metrics.ngrams import Floats, Ngrams, Overlap
 from drg.registry import Component
 
 # By a metric's key, [samples, k] arrays whose sums over any set of samples decide its scores.
-Statistics: TypeAlias = dict[str, Floats]
+type Statistics = dict[str, Floats]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ RESAMPLES = 1000
 _BLOCK = 1 << 19  # weights held as floats at a time
 
 # Each sample's patient. A sample without one is resampled by itself.
-Groups: TypeAlias = Sequence[Hashable | None] | None
+type Groups = Sequence[Hashable | None] | None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from drg.models.families import Family
 
 # From prompts to the outputs drawn for each in turn, and their differentiable log-probabilities.
-Policy: TypeAlias = Callable[[list[Prompt]], tuple[list[list[int]], Tensor]]
+type Policy = Callable[[list[Prompt]], tuple[list[list[int]], Tensor]]
 
 
 class ReportModel(nn.Module, ABC):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from drg.data.samples import Sample
 
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from drg.models.families import Family
     from drg.models.vocabulary import Vocabulary
 
-F = TypeVar("F", bound="Family")
 
 MOST_TOKENS = 100_000
 _UNLIMITED = 2**31
@@ -59,7 +58,9 @@ class Capacity(NamedTuple):
         return cls(both=source - 1)
 
 
-def fitted(settings: F, vocabulary: Vocabulary, samples: Sequence[Sample], capacity: Capacity) -> F:
+def fitted[F: Family](
+    settings: F, vocabulary: Vocabulary, samples: Sequence[Sample], capacity: Capacity
+) -> F:
     """`with_limits` for training samples. A side whose limit is given is not counted."""
     counts_sources = settings.max_source_tokens is None and settings.reads.text
     sources = [sample.source for sample in samples if counts_sources]
@@ -67,7 +68,7 @@ def fitted(settings: F, vocabulary: Vocabulary, samples: Sequence[Sample], capac
     return with_limits(settings, vocabulary.lengths(sources), vocabulary.lengths(targets), capacity)
 
 
-def with_limits(
+def with_limits[F: Family](
     settings: F, sources: Sequence[int], targets: Sequence[int], capacity: Capacity
 ) -> F:
     """Fill in the limits that were not given, so that texts of these lengths fit if they can."""

@@ -1,13 +1,13 @@
 """A frozen linear layer with a trained update of low rank."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
-Weights: TypeAlias = tuple[Tensor, Tensor | None]  # a matrix [outputs, inputs] and a bias
+type Weights = tuple[Tensor, Tensor | None]  # a matrix [outputs, inputs] and a bias
 
 
 def weights_of(layer: Any) -> Weights:
@@ -37,7 +37,7 @@ class LowRank(nn.Module):
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
         given = x.reshape(-1, x.size(-1)), *weights_of(self.base), self.down, self.scale * self.up
         operands = (None if one is None else one.to(dtype) for one in given)
-        y: Tensor = _Product.apply(*operands)  # type: ignore[no-untyped-call]
+        y: Tensor = _Product.apply(*operands)
         return y.view(*x.shape[:-1], -1)
 
 

@@ -3,15 +3,13 @@
 import copy
 from collections.abc import Callable
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-M = TypeVar("M", bound=nn.Module)
 
-
-def twin(module: M) -> M:
+def twin[M: nn.Module](module: M) -> M:
     """New modules and configuration around the same tensors."""
     tensors = [*module.parameters(), *module.buffers()]
     return copy.deepcopy(module, {id(tensor): tensor for tensor in tensors})

@@ -40,8 +40,7 @@ class Component(Settings):
     _source: ClassVar[str | None]
 
     def __init_subclass__(cls, name: str | None = None) -> None:
-        if "__annotations__" in vars(cls):
-            cls.__annotations__ = inspect.get_annotations(cls, eval_str=True)
+        cls.__annotations__ = inspect.get_annotations(cls, eval_str=True)
         if not cls.is_built_in():
             _check_fields(cls)
         _inherit_bounds(cls)

@@ -5,12 +5,11 @@ import numbers
 import operator
 from collections.abc import Collection, Mapping
 from dataclasses import Field, dataclass, field, fields
-from typing import Any, ClassVar, Self, TypeAlias, TypeVar, cast, get_args
+from typing import Any, ClassVar, Self, cast, get_args
 
 from drg.errors import SettingError, suggest
 
-Value: TypeAlias = str | int | float | bool | None
-T = TypeVar("T")
+type Value = str | int | float | bool | None
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 
@@ -28,7 +27,9 @@ _BOUNDS = {
 }
 
 
-def setting(default: T, *, choices: Collection[str] = (), off: bool = False, **bounds: float) -> T:
+def setting[T](
+    default: T, *, choices: Collection[str] = (), off: bool = False, **bounds: float
+) -> T:
     """Declare a setting, with its `choices` or the bounds at_least, above, at_most and below.
 
     `off` marks a default that does nothing, and so stays out of ids.

@@ -96,7 +96,7 @@ class Clpce:
             # Masks are drawn later. Less than one batch in a billion has more than this.
             expected = sources * self.settings.masking
             sources = min(sources, math.ceil(expected + 6 * math.sqrt(expected) + 8))
-        counts = _Counts(targets.sum(), sources, (1 + views).sum(), len(viewed))
+        counts = _Counts(int(targets.sum()), int(sources), int((1 + views).sum()), len(viewed))
         return np.concatenate([np.array(counts), *map(Shape.sizes, stacks)])
 
     def batch(self, indices: Sequence[int], epoch: int, sizes: Sizes | None = None) -> Batch:

@@ -67,7 +67,7 @@ def command(trial: str, finding: str | None, style: str, db: str | None, **given
         _print_table(found, labeller, style)
 
 
-def _print_table(found: "Breakdown", labeller: str, style: str) -> None:
+def _print_table(found: Breakdown, labeller: str, style: str) -> None:
     from drg.metrics.findings import abnormalities, f1_scores
     from orchestrator.results.findings import by_finding
     from orchestrator.results.flags import FLAGS, names_too_little
@@ -94,7 +94,7 @@ def _print_table(found: "Breakdown", labeller: str, style: str) -> None:
     print_caption(caption, style)
 
 
-def _print_mistakes(shown: "DataFrame", total: int) -> None:
+def _print_mistakes(shown: DataFrame, total: int) -> None:
     for row in shown.itertuples():
         texts = [("reference", row.reference), ("output", row.hypothesis)]
         print_passages(f"sample {row.sample_id}: {row.mistake}", texts)

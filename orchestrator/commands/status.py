@@ -1,7 +1,5 @@
 """drgctl status"""
 
-from __future__ import annotations
-
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator

@@ -4,7 +4,7 @@ import json
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
@@ -19,7 +19,7 @@ MAX_DEPTH = 16
 MAX_ALIASES = 1_000
 MAX_VALUES = 100_000  # with every alias written out
 
-Key: TypeAlias = tuple[Hashable, ...]  # mapping keys and list positions, from the top
+type Key = tuple[Hashable, ...]  # mapping keys and list positions, from the top
 
 _CORE = "tag:yaml.org,2002:"
 # What editors and web pages put in, and YAML cannot read.
@@ -152,7 +152,7 @@ class _Builder:
         if isinstance(node, ScalarNode) and kind in ("null", "bool", "int", "float"):
             try:
                 return self._yaml.constructor.construct_object(node)
-            except (ValueError, LookupError):
+            except ValueError, LookupError:
                 raise self._error(node, f"has a value that is not a usable {kind}") from None
         raise self._error(node, f"has the tag {node.tag}, but a grid holds plain values; remove it")
 

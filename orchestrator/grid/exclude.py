@@ -1,14 +1,14 @@
 """The `exclude` list: a rule drops the cells that have all of its settings."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from drg.errors import suggest
 from drg.registry import Settings
 from orchestrator.grid.document import Document, Key
 
-Values: TypeAlias = Mapping[str, Mapping[str, Any]]  # by section, then by name
-Rule: TypeAlias = dict[tuple[str, str], list[Any]]  # a section and a name, to the values dropped
+type Values = Mapping[str, Mapping[str, Any]]  # by section, then by name
+type Rule = dict[tuple[str, str], list[Any]]  # a section and a name, to the values dropped
 
 
 class Exclusions:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 from drg.decoding import Decoder
 from drg.errors import SettingError
@@ -14,7 +14,7 @@ from orchestrator.grid.document import Key
 from orchestrator.grid.expand import Block, Cell, Expansion, Range
 
 # A value for each dimension, those without effect included.
-Point: TypeAlias = Mapping[str, Value]
+type Point = Mapping[str, Value]
 
 
 @dataclass(frozen=True, kw_only=True)

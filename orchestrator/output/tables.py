@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from decimal import Decimal
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from drg.data.cells import guard
 from orchestrator.output.escaping import CONTROLS, for_latex, for_markdown, for_terminal
@@ -17,7 +17,7 @@ from orchestrator.output.escaping import CONTROLS, for_latex, for_markdown, for_
 STYLES = ("table", "csv", "json", "markdown", "latex")
 DATA_STYLES = ("csv", "json")  # for programs: every column, at full precision
 
-Rows: TypeAlias = Iterable[Sequence[object]]
+type Rows = Iterable[Sequence[object]]
 
 # Takes notes in place of stderr, so that each of a server's sweeps has a log of its own.
 LOG: ContextVar[Callable[[str], None] | None] = ContextVar("log", default=None)

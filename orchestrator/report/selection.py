@@ -62,7 +62,8 @@ def system_names(systems: pd.DataFrame, varied: Sequence[str]) -> pd.Series:
             return f"{decoder} baseline"
         return rest if rest and one_decoder else ", ".join(filter(None, [decoder, rest]))
 
-    return pd.Series(map(name, systems["kind"], decoders, systems["settings"]), systems.index, str)
+    names = map(name, systems["kind"], decoders, systems["settings"], strict=True)
+    return pd.Series(names, systems.index, str)
 
 
 def spell_settings(settings: Settings, keys: Iterable[str]) -> str:

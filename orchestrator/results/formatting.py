@@ -1,7 +1,5 @@
 """Names and numbers as people read them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from itertools import count

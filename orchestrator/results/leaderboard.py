@@ -148,7 +148,7 @@ def _table(board: Leaderboard, ranking: Ranking) -> pd.DataFrame:
     return pd.DataFrame({**first, **settings, **figures, **last}, rows.index)
 
 
-def settings_table(settings: "pd.Series[Settings]", names: Sequence[str]) -> pd.DataFrame:
+def settings_table(settings: pd.Series[Settings], names: Sequence[str]) -> pd.DataFrame:
     columns = {name: plain((each.get(name) for each in settings), settings.index) for name in names}
     return pd.DataFrame(columns, settings.index)
 

@@ -43,7 +43,7 @@ def sliced(store: Store, trials: pd.DataFrame, asked: str | None) -> Iterator[pd
         )
 
 
-def _chosen(levels: list["Level"], asked: str) -> list["Level"]:
+def _chosen(levels: list[Level], asked: str) -> list[Level]:
     """`sex` is all its levels, `sex=F` is one, and `normal` is short for `reference=normal`."""
     wanted = asked.casefold().strip()
     for text in (wanted, f"{REFERENCE}={wanted}"):

@@ -21,7 +21,7 @@ def parse(address: str | None) -> URL:
         return _sqlite(Path(address))
     try:
         url = make_url(address)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise InputError(f"--db is not a URL; give {_FORMS}") from None
     backend = url.get_backend_name()
     if backend == "sqlite" and url.database and url.database != ":memory:":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 from sqlalchemy import URL, Connection, Table, create_engine, event
 from sqlalchemy.exc import DBAPIError
@@ -14,9 +14,6 @@ from sqlalchemy.exc import DBAPIError
 from drg.errors import DrgError, InputError, first_line
 from orchestrator.output import note
 from orchestrator.store import address
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 PATIENCE = 300.0  # seconds for which a busy or restarting database is waited for
 # Any number will do, if all writers agree on it. One that freezes loses its turn after a minute.
@@ -64,11 +61,11 @@ class Store:
             query["immutable"] = "1"  # or SQLite would need to create its log, even to read
         self._connect(URL.create("sqlite", database=file.as_uri(), query=query))
 
-    def read(self, work: Callable[[Connection], T]) -> T:
+    def read[T](self, work: Callable[[Connection], T]) -> T:
         """Run `work` on one snapshot."""
         return self._run("BEGIN" if self.file else _SNAPSHOT, work)
 
-    def write(self, work: Callable[[Connection], T]) -> T:
+    def write[T](self, work: Callable[[Connection], T]) -> T:
         """Run `work` in one transaction. It must be idempotent: a lost commit is tried again."""
         if self.read_only:
             raise InputError(f"the store {self.name} is read-only; work on a copy of its folder")
@@ -96,7 +93,7 @@ class Store:
         if self.file:
             event.listen(self.engine, "connect", _prepare_sqlite)
 
-    def _run(self, begin: str, work: Callable[[Connection], T]) -> T:
+    def _run[T](self, begin: str, work: Callable[[Connection], T]) -> T:
         deadline, pause = time.monotonic() + PATIENCE, 0.01
         while True:
             try:
@@ -132,7 +129,9 @@ class Store:
         return f"cannot use the store {self.name}: {first_line(error)}"
 
 
-def reads(work: Callable[Concatenate[Connection, P], T]) -> Callable[Concatenate[Store, P], T]:
+def reads[**P, T](
+    work: Callable[Concatenate[Connection, P], T],
+) -> Callable[Concatenate[Store, P], T]:
     """Make a function of a connection into a function of a store."""
 
     @wraps(work)
@@ -142,7 +141,9 @@ def reads(work: Callable[Concatenate[Connection, P], T]) -> Callable[Concatenate
     return run
 
 
-def writes(work: Callable[Concatenate[Connection, P], T]) -> Callable[Concatenate[Store, P], T]:
+def writes[**P, T](
+    work: Callable[Concatenate[Connection, P], T],
+) -> Callable[Concatenate[Store, P], T]:
     """Like `reads`, for one idempotent transaction that writes."""
 
     @wraps(work)

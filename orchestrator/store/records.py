@@ -1,17 +1,15 @@
 """What is written to the store."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from drg.metrics import ScoreSettings
     from workers.jobs.score import Scores
 
-Kind: TypeAlias = Literal["model", "baseline", "shuffled", "imported"]
-Settings: TypeAlias = Mapping[str, Any]
+type Kind = Literal["model", "baseline", "shuffled", "imported"]
+type Settings = Mapping[str, Any]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from itertools import count, repeat
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, and_, delete, func, insert, select, update
@@ -24,7 +24,7 @@ from orchestrator.store.slices import score_slices
 from workers.jobs.score import Scores
 
 # By trial, then by split's name and id, then by signature and metric.
-Revisions: TypeAlias = dict[str, dict[tuple[str, str], dict[tuple[str, str], str]]]
+type Revisions = dict[str, dict[tuple[str, str], dict[tuple[str, str], str]]]
 
 _BY_SAMPLE = schema.sample_scores.c.keys()[2:]
 _REVISION = func.coalesce(versions.c.revision, "1").label("revision")

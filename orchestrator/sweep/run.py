@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from drg.registry import load_plugins
 from orchestrator.cluster.connection import Workload, connect
@@ -40,8 +40,8 @@ from workers.jobs.score import Score
 from workers.storage import Location
 
 # Runs all of a dispatcher's jobs for workers, and returns when they have ended.
-RunJobs: TypeAlias = Callable[[Plan, Dispatcher], None]
-Workers: TypeAlias = Callable[[Plan, Workspace], AbstractContextManager[RunJobs]]
+type RunJobs = Callable[[Plan, Dispatcher], None]
+type Workers = Callable[[Plan, Workspace], AbstractContextManager[RunJobs]]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from orchestrator.cluster.connection import Connection
 from orchestrator.cluster.resources import Allocation
@@ -15,8 +15,6 @@ from orchestrator.sweep.dispatch import Dispatcher
 from orchestrator.sweep.plan import Plan
 from workers.jobs.base import WORKERS, AnyJob
 from workers.worker import Assignment
-
-T = TypeVar("T")
 
 _SECONDS_BETWEEN_COUNTS = 2.0
 
@@ -35,7 +33,7 @@ class Share:
         each = self._allocation
         return each.threads * (each.width(self._peers[job.kind]) if job.resources.wide else 1)
 
-    def call(self, method: Callable[..., T], *arguments: Any) -> T | None:
+    def call[T](self, method: Callable[..., T], *arguments: Any) -> T | None:
         """From Tune's thread, where one sweep's error must not end the others."""
         try:
             return None if self.work.error else self._context.run(method, *arguments)

@@ -1,20 +1,15 @@
 """A job knows its id, the jobs that it needs, where it runs, and how."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
     from drg.data import Dataset
     from drg.training.records import Progress
     from workers.storage import Location
 
-Inputs = TypeVar("Inputs")
-Result = TypeVar("Result")
-T = TypeVar("T")
 
 WORKERS = "workers"
 DRIVER = "driver"
@@ -51,7 +46,7 @@ class Memory:
     def __init__(self) -> None:
         self._held: dict[Hashable, Any] = {}
 
-    def get(self, key: Hashable, load: Callable[[], T]) -> T:
+    def get[T](self, key: Hashable, load: Callable[[], T]) -> T:
         if key not in self._held:
             self.clear()
             self._held[key] = load()
@@ -72,7 +67,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Job(ABC, Generic[Inputs, Result]):
+class Job[Inputs, Result](ABC):
     """It holds settings alone. `inputs` are what its needs have left in the store."""
 
     kind: ClassVar[str]

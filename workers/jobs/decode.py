@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from drg.data import Dataset, Sample
 from drg.decoding import Decoder
@@ -15,8 +15,6 @@ from workers.jobs.train import Train
 
 if TYPE_CHECKING:
     from drg.generator import BaseGenerator, Generation
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -76,12 +74,12 @@ class Decode(Job[Checkpoint, TrialOutputs]):
 
     def generate(
         self, context: Context, checkpoint: Checkpoint, samples: Sequence[Sample]
-    ) -> "Generation":
+    ) -> Generation:
         generator = context.memory.get(checkpoint, lambda: self._load(checkpoint))
         features = self.model.features
         return generator.run(samples, self.settings, features.open(context) if features else None)
 
-    def _load(self, checkpoint: Checkpoint) -> "BaseGenerator":
+    def _load(self, checkpoint: Checkpoint) -> BaseGenerator:
         from drg.generator import load
 
         with checkpoints.fetch(checkpoint.location, checkpoint.weights) as folder:
@@ -93,6 +91,6 @@ def joined(data: Dataset) -> list[Sample]:
     return list(chain.from_iterable(data.splits.values()))
 
 
-def by_split(data: Dataset, answers: Sequence[T]) -> dict[str, list[T]]:
+def by_split[T](data: Dataset, answers: Sequence[T]) -> dict[str, list[T]]:
     rest = iter(answers)
     return {name: list(islice(rest, len(samples))) for name, samples in data.splits.items()}

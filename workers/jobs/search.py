@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from drg.metrics import corpus_scores
 from drg.training.records import DivergedError, Paused
@@ -22,7 +22,7 @@ class Turn(NamedTuple):
 
 
 # The last turn's is the score.
-TurnResult: TypeAlias = TrainedModel | Paused | DivergedError | float | None
+type TurnResult = TrainedModel | Paused | DivergedError | float | None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,7 @@ from drg.models.standardise import Standardise
 if TYPE_CHECKING:
     from drg.models.families import ImageFamily
 
-Tensors: TypeAlias = tuple[Tensor, ...]
+type Tensors = tuple[Tensor, ...]
 
 Celu = partial(nn.CELU, alpha=1.3)
 

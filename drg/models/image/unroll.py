@@ -6,7 +6,7 @@ steps only note their inputs and gradients, and the weights get theirs from a si
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from drg.models.frozen import FrozenLinear
 from drg.models.modules import swap, twin
 
-M = TypeVar("M", bound=nn.Module)
 Tape = list[tuple[Tensor, Tensor]]
 
 
@@ -22,7 +21,7 @@ class StepLinear(nn.Linear):
     """Marks a layer for `unrolled`."""
 
 
-def unrolled(module: M) -> M:
+def unrolled[M: nn.Module](module: M) -> M:
     """A twin of `module`, for one pass over sequences with the weights as they are now."""
     result = twin(module)
     swap(result, lambda child: _Unrolled(child) if isinstance(child, StepLinear) else None)

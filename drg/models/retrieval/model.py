@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,6 @@ from drg.models.retrieval.wording import Wordings, commonest_keys
 if TYPE_CHECKING:
     from drg.models.families import Retrieval
 
-T = TypeVar("T")
 
 # These bound the time and memory of a training, but for two passes over the samples.
 _LANDMARKS = 2560  # samples from which the kernel's components are found
@@ -129,7 +128,7 @@ class Retriever(DirectModel):
         return {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
 
 
-def _spread(items: Sequence[T], most: int) -> list[T]:
+def _spread[T](items: Sequence[T], most: int) -> list[T]:
     """All of them, or as many at even steps."""
     return [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items)), dtype=int)]
 

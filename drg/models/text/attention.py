@@ -1,7 +1,7 @@
 """What a layer hands to attention, whose pattern the caller chooses."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -32,4 +32,4 @@ class Heads(NamedTuple):
 
 
 # Returns [rows, tokens, heads, head width].
-Attention: TypeAlias = Callable[[Heads], Tensor]
+type Attention = Callable[[Heads], Tensor]

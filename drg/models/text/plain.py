@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from drg.models.text.base import TextTrunk, faster
 from drg.models.text.packing import Groups, Indices, Shape, Stream, lengths_of
 
 # The model's other inputs, such as pixels, for prompts whose tokens stand where a mask is true.
-Extras: TypeAlias = Callable[[Sequence[Prompt], NDArray[np.bool_]], dict[str, Any]]
+type Extras = Callable[[Sequence[Prompt], NDArray[np.bool_]], dict[str, Any]]
 
 _INPUT = "input "  # marks the arrays of a stream that go to the model as they are
 

@@ -7,7 +7,7 @@ wired up here.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +21,7 @@ from drg.models.text.attention import Attention, Heads
 from drg.models.text.regions import embed
 
 # A decoder's attention to its source, given the layer's number, its queries and their scale.
-Source: TypeAlias = Callable[[int, Tensor, float], Tensor]
+type Source = Callable[[int, Tensor, float], Tensor]
 
 
 class Projections(NamedTuple):

@@ -27,7 +27,7 @@ def default_device() -> torch.device:
 
 @cache
 def avoid_triton() -> None:
-    """From 2.13, torch sends some plain products to Triton, which fails without a C compiler."""
+    """Torch sends some plain products to Triton, which fails without a C compiler."""
     overrides: Any = getattr(torch.backends, "python_native", None)
     if overrides is not None and "triton" in overrides.all_dsls:
         overrides.triton.enabled = False

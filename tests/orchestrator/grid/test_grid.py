@@ -43,7 +43,8 @@ def cells(grid):
         ("grids/iu-xray-context.yaml", 2, 2),
     ],
 )
-def test_the_shipped_grids_have_their_stated_size(path, models, trials):
+def test_the_shipped_grids_have_their_stated_size(path, models, trials, monkeypatch):
+    monkeypatch.setattr("orchestrator.grid.loading._pin", lambda model, *_: model)  # asks the hub
     grid = load_grid(ROOT / path)
     assert (len({cell.recipe for cell in grid.cells}), len(grid.cells)) == (models, trials)
 

@@ -14,6 +14,14 @@ from benchmarks.gpu.offline import OLD_TRANSFORMERS
 from benchmarks.measure import Timing
 from drg.models.text.model import TextModel
 
+# On import, 4.46 asks for a tokenizers that has no build for today's Python. It is given token ids.
+_PROGRAM = """
+import sys, unittest.mock
+sys.modules["transformers.dependency_versions_check"] = unittest.mock.Mock()
+from benchmarks.baselines.generate import main
+main()
+"""
+
 
 def old_contrastive(
     bench: Bench, model: TextModel, sizes: Sequence[int], **job: Any
@@ -28,7 +36,7 @@ def old_contrastive(
         model.save(Path(folder))
         job |= {"folder": folder, "sizes": sizes, "repeats": bench.repeats}
         answer = subprocess.run(
-            [sys.executable, "-m", "benchmarks.baselines.generate"],
+            [sys.executable, "-c", _PROGRAM],
             input=json.dumps(job | {"device": str(bench.device)}).encode(),
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": path, "TRANSFORMERS_VERBOSITY": "error"},

@@ -1,4 +1,4 @@
-"""Batched, length-sorted `generate`. As a program, it is run beside transformers 4.46."""
+"""Batched, length-sorted `generate`. `main` is run beside transformers 4.46."""
 
 import json
 import sys
@@ -56,7 +56,3 @@ def main() -> None:
     size = best_size(work, job["sizes"])
     (timing,) = side_by_side(lambda: work(size), repeats=job["repeats"], warm=False)
     json.dump({"size": size, "timing": asdict(timing)}, sys.stdout)
-
-
-if __name__ == "__main__":
-    main()

@@ -30,7 +30,7 @@ def _arguments() -> argparse.Namespace:
     option("--scale", type=float, default=1.0, help="multiplies the size of every input")
     option("--folder", type=Path, default=ROOT / "build/gpu-check", help="for work in progress")
     option("--out", type=Path, help="for the results; default: FOLDER/results")
-    option("--fetch", metavar="PYTHON", help="download the baselines for a Python such as 3.12")
+    option("--fetch", action="store_true", help="download the baselines")
     option("--inside", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     for pattern in arguments.parts:
@@ -76,7 +76,7 @@ def main() -> int:
         print(*PARTS, sep="\n")
         return 0
     if arguments.fetch:
-        offline.fetch(setup.baselines, arguments.fetch)
+        offline.fetch(setup.baselines)
         return 0
     if arguments.inside:
         (setup.work / "answer.json").write_text(json.dumps(setup.run(PARTS[arguments.inside])))

@@ -9,14 +9,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 # Only what differs from our own environment, so that both sides run on the same torch.
-OLD_TRANSFORMERS = ("transformers==4.46.3", "tokenizers==0.20.3", "huggingface-hub==0.26.5")
+OLD_TRANSFORMERS = ("transformers==4.46.3", "huggingface-hub==0.26.5")
 
 
-def fetch(folder: Path, python: str) -> None:
-    """About 14 MB: the wheels of transformers 4.46, and pycocoevalcap's CIDEr without its Java."""
+def fetch(folder: Path) -> None:
+    """The wheels of transformers 4.46, and pycocoevalcap's CIDEr without its Java."""
     pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--only-binary=:all:"]
-    target = ["--python-version", python, "--platform", "manylinux2014_x86_64", "-d", str(folder)]
-    subprocess.run([*pip, *target, *OLD_TRANSFORMERS], check=True)
+    subprocess.run([*pip, "-d", str(folder), *OLD_TRANSFORMERS], check=True)
     cider = find_spec("pycocoevalcap.cider.cider")
     assert cider and cider.origin
     shutil.copytree(Path(cider.origin).parent, folder / "pycocoevalcap/cider", dirs_exist_ok=True)

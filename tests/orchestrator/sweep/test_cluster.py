@@ -53,13 +53,18 @@ def test_two_sweeps_share_work_and_outlive_a_node_and_the_database(cluster, s3, 
         folders = own("unfinished")
         return [name for f in folders for name in f.entries() if (f / name / "state").exists()]
 
+    def nodes_training(model):
+        # Either sweep may have claimed the model that they share.
+        titles = [f"ray::{sweep}: train {model[:8]}" for sweep in ("canary", "part")]
+        return [n for n in cluster.nodes if any(titled(n.children(), one) for one in titles)]
+
     options = ["--db", db, "--storage", storage]
     with join(cluster, whole, *options) as first, join(cluster, part, *options) as second:
         for sweep in (first, second):
             sweep.until(lambda sweep=sweep: "To run" in sweep.log())
             (sweep.folder / "reports.csv").unlink()  # so no worker can be reading it
-        title = f"ray::canary: train {first.until(resumable)[0][:8]}"
-        [node] = first.until(lambda: [n for n in cluster.nodes if titled(n.children(), title)])
+        model = first.until(resumable)[0]
+        [node] = first.until(lambda: nodes_training(model))
         for process in [node, *node.children(recursive=True)]:
             process.kill()
         server.crash()

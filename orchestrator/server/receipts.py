@@ -27,7 +27,7 @@ class Receipt:
 def this_user() -> str:
     try:
         name = getpass.getuser()
-    except KeyError, OSError:  # a container's user may have no name
+    except OSError:  # a container's user may have no name
         name = str(os.getuid())
     return f"{name}@{socket.gethostname()}"
 

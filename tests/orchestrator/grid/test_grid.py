@@ -44,7 +44,7 @@ def cells(grid):
     ],
 )
 def test_the_shipped_grids_have_their_stated_size(path, models, trials, monkeypatch):
-    monkeypatch.setattr("orchestrator.grid.loading._pin", lambda model, *_: model)  # asks the hub
+    monkeypatch.setattr("drg.models.families.base.revision_of", lambda *_, key: "commit")  # no hub
     grid = load_grid(ROOT / path)
     assert (len({cell.recipe for cell in grid.cells}), len(grid.cells)) == (models, trials)
 
